@@ -1,0 +1,2 @@
+mod rights;
+pub use rights::{Right, Role};

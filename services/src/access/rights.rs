@@ -1,0 +1,59 @@
+//! The one table of what each role may do.
+
+use sea_orm::entity::prelude::*;
+use serde::{Deserialize, Serialize};
+
+/// Each role holds every right of the roles before it.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema, EnumIter,
+    DeriveActiveEnum,
+)]
+#[serde(rename_all = "lowercase")]
+#[sea_orm(rs_type = "String", db_type = "Text", rename_all = "lowercase")]
+pub enum Role {
+    Viewer,
+    Analyst,
+    Operator,
+    Admin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter)]
+pub enum Right {
+    /// Environments, connections, tools, agents and policies. Never a secret.
+    ReadConfiguration,
+    /// Who called which tool, and how it ended.
+    ReadRuns,
+    /// The audit log, and with it the arguments and results of calls.
+    ReadAudit,
+    /// Ask what the gate would decide.
+    Explain,
+    ActAsAgent,
+    /// Test a connection and list its tools again.
+    OperateConnections,
+    ChangeConfiguration,
+    /// Members, API keys and agents' tokens.
+    ManageAccess,
+}
+
+impl Right {
+    pub fn least_role(self) -> Role {
+        match self {
+            Self::ReadConfiguration | Self::ReadRuns => Role::Viewer,
+            Self::ReadAudit | Self::Explain => Role::Analyst,
+            Self::ActAsAgent | Self::OperateConnections => Role::Operator,
+            Self::ChangeConfiguration | Self::ManageAccess => Role::Admin,
+        }
+    }
+}
+
+impl Role {
+    pub fn holds(self, right: Right) -> bool {
+        self >= right.least_role()
+    }
+}
+
+impl std::fmt::Display for Role {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}

@@ -1,0 +1,2 @@
+mod class;
+pub use class::ToolClass;

@@ -1,0 +1,64 @@
+//! The one error type that services give to doors.
+
+use std::sync::Arc;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// `Display` is safe to show to the caller. The cause of a fault of ours goes only to the log.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Unauthenticated(String),
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// `field` is a path into what the caller sent, such as `policies.writer.rules[0].when`.
+    #[error("{field}: {message}")]
+    Invalid { field: String, message: String },
+    #[error("{0}")]
+    Conflict(String),
+    /// The installation cannot start, for a reason that the person who runs it can mend.
+    #[error("{0}")]
+    Setup(String),
+    #[error("Gatehouse cannot use its database; the server's log has the cause")]
+    Database(#[source] Arc<sea_orm::DbErr>),
+    #[error("Gatehouse failed unexpectedly; the server's log has the cause")]
+    Internal(#[source] Arc<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    pub fn invalid(field: impl Into<String>, message: impl ToString) -> Self {
+        Self::Invalid { field: field.into(), message: message.to_string() }
+    }
+
+    pub fn internal(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Internal(cause.into().into())
+    }
+
+    pub(crate) fn not_found(kind: &str, name: impl std::fmt::Display) -> Self {
+        Self::NotFound(format!("there is no {kind} \"{name}\""))
+    }
+
+    /// Puts the path of the enclosing object before the field at fault.
+    pub fn within(self, parent: impl std::fmt::Display) -> Self {
+        match self {
+            Self::Invalid { field, message } if field.is_empty() => Self::invalid(parent.to_string(), message),
+            Self::Invalid { field, message } => Self::invalid(format!("{parent}.{field}"), message),
+            other => other,
+        }
+    }
+
+    /// Logs the cause that `Display` leaves out, if there is one.
+    pub fn log_cause(&self) {
+        if let Some(cause) = std::error::Error::source(self) {
+            tracing::error!(%cause, "a request failed");
+        }
+    }
+}
+
+impl From<sea_orm::DbErr> for Error {
+    fn from(cause: sea_orm::DbErr) -> Self {
+        Self::Database(Arc::new(cause))
+    }
+}

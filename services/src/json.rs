@@ -1,0 +1,152 @@
+//! JSON as text. Whatever Gatehouse relays stays in the bytes that were sent, so that unknown fields,
+//! key order and the digits of numbers survive.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
+
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
+pub const MAX_DEPTH: usize = 128;
+
+/// Splits valid JSON into punctuation, strings with their quotes, and other scalars, without white space.
+/// Other text gives meaningless pieces, but no panic.
+pub fn tokens(json: &str) -> impl Iterator<Item = &str> {
+    let mut rest = json;
+    std::iter::from_fn(move || {
+        rest = rest.trim_ascii_start();
+        let length = match rest.as_bytes().first()? {
+            b'{' | b'}' | b'[' | b']' | b',' | b':' => 1,
+            b'"' => string_length(rest.as_bytes()),
+            _ => rest.bytes().position(|byte| b",]} \t\r\n".contains(&byte)).unwrap_or(rest.len()),
+        };
+        let (token, tail) = rest.split_at_checked(length)?;
+        rest = tail;
+        Some(token)
+    })
+}
+
+fn string_length(text: &[u8]) -> usize {
+    let is_escaped = |at: usize| text.iter().take(at).rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+    memchr::memchr_iter(b'"', text).skip(1).find(|at| !is_escaped(*at)).map_or(text.len(), |at| at + 1)
+}
+
+pub fn is_too_deep(json: &str) -> bool {
+    let mut depth = 0_usize;
+    tokens(json).any(|token| {
+        match token {
+            "{" | "[" => depth += 1,
+            "}" | "]" => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > MAX_DEPTH
+    })
+}
+
+/// Serializes a value of ours that has only string keys, which cannot fail.
+pub fn raw(value: &impl Serialize) -> Box<RawValue> {
+    serde_json::value::to_raw_value(value).expect("our own values serialize")
+}
+
+/// One level of a JSON object, in order, with each member's text untouched.
+#[derive(Clone, Debug, Default)]
+pub struct Object<'a>(Vec<(Cow<'a, str>, Cow<'a, RawValue>)>);
+
+impl<'a> Object<'a> {
+    pub fn parse(json: &'a RawValue) -> Option<Self> {
+        serde_json::from_str(json.get()).ok()
+    }
+
+    pub fn get(&self, key: &str) -> Option<&RawValue> {
+        self.0.iter().rev().find(|(name, _)| name == key).map(|(_, value)| value.as_ref())
+    }
+
+    /// The member as a `T`, if it is there and is one.
+    pub fn read<'s, T: Deserialize<'s>>(&'s self, key: &str) -> Option<T> {
+        serde_json::from_str(self.get(key)?.get()).ok()
+    }
+
+    /// Replaces the member where it stands, or adds it at the end.
+    pub fn set(&mut self, key: &'a str, value: Cow<'a, RawValue>) {
+        let place = self.0.iter().position(|(name, _)| name == key).unwrap_or(self.0.len());
+        self.remove(key);
+        self.0.insert(place, (key.into(), value));
+    }
+
+    pub fn write(&mut self, key: &'a str, value: &impl Serialize) {
+        self.set(key, Cow::Owned(raw(value)));
+    }
+
+    pub fn remove(&mut self, key: &str) {
+        self.retain(|name| name != key);
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
+        self.0.retain(|(name, _)| keep(name));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Serialize for Object<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        /// Serde borrows a `Cow<str>` only as a field.
+        #[derive(Deserialize)]
+        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+        struct Members;
+
+        impl<'de> Visitor<'de> for Members {
+            type Value = Object<'de>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("a JSON object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let mut members = Vec::new();
+                while let Some((Key(name), value)) = map.next_entry()? {
+                    members.push((name, Cow::Borrowed(value)));
+                }
+                Ok(Object(members))
+            }
+        }
+
+        deserializer.deserialize_map(Members)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tokens_respect_escapes() {
+        let found: Vec<_> = tokens(r#" {"a\"]": [1.50, true], "b\\": "é"} "#).collect();
+        assert_eq!(found, ["{", r#""a\"]""#, ":", "[", "1.50", ",", "true", "]", ",", r#""b\\""#, ":", "\"é\"", "}"]);
+    }
+
+    #[test]
+    fn depth_counts_brackets_outside_strings() {
+        let nested = |depth| format!("{}\"[[\"{}", "[".repeat(depth), "]".repeat(depth));
+        assert!(!is_too_deep(&nested(MAX_DEPTH)));
+        assert!(is_too_deep(&nested(MAX_DEPTH + 1)));
+    }
+
+    #[test]
+    fn editing_an_object_leaves_the_rest_as_sent() {
+        let mut object: Object = serde_json::from_str(r#"{"z":1.10,"name":"a","b":{ "y":1e2 },"name":"b"}"#).unwrap();
+        object.write("name", &"c");
+        assert_eq!(raw(&object).get(), r#"{"z":1.10,"name":"c","b":{ "y":1e2 }}"#);
+    }
+}

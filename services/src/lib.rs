@@ -1,0 +1,11 @@
+//! All of Gatehouse's rules and data.
+
+pub mod access;
+pub mod catalog;
+pub mod config;
+mod error;
+pub mod ids;
+pub mod json;
+pub mod policy;
+
+pub use error::{Error, Result};
