@@ -1,6 +1,6 @@
 //! Time-ordered ids, one type for each kind of thing so that they cannot be mixed up.
 
-use sea_orm::DeriveValueType;
+use sea_orm::{DbErr, DeriveValueType, TryFromU64};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -10,7 +10,6 @@ macro_rules! ids {
             Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash,
             Serialize, Deserialize, DeriveValueType, utoipa::ToSchema,
         )]
-        #[sea_orm(try_from_u64)]
         pub struct $name(pub Uuid);
 
         impl $name {
@@ -32,10 +31,17 @@ macro_rules! ids {
                 text.parse().map(Self)
             }
         }
+
+        // SeaORM asks this of every primary key, also of one that is never a counter.
+        impl TryFromU64 for $name {
+            fn try_from_u64(_: u64) -> Result<Self, DbErr> {
+                Err(DbErr::ConvertFromU64(stringify!($name)))
+            }
+        }
     )*};
 }
 
 ids! {
-    AgentId, BindingId, ConnectionId, EnvironmentId, KeyId, OrganizationId, PolicyId, RuleId, RunId, SecretId,
-    TokenId, ToolId, UserId,
+    AgentId, BindingId, ConnectionId, EnvironmentId, InvitationId, KeyId, MembershipId, OrganizationId, PolicyId,
+    RuleId, RunId, SecretId, TokenId, ToolId, UserId,
 }
