@@ -1,0 +1,190 @@
+//! Weighs the rules that cover one tool against each other. This runs on every call.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::call::{Call, Setting};
+use super::pattern::Naming;
+use super::rule::{Reach, Verdict};
+use super::set::PlacedRule;
+use super::{Arguments, Binding, Decision, Effect, Principal, Rule, ToolFacts};
+use crate::catalog::ToolClass;
+use crate::ids::AgentId;
+
+/// The rules that cover one tool in one environment, for every caller.
+#[derive(Clone, Debug)]
+pub struct ToolRules {
+    environment: String,
+    connection: String,
+    name: String,
+    class: ToolClass,
+    /// Most policies are bound to one agent. Kept apart, they cost the other agents nothing.
+    private: BTreeMap<AgentId, Vec<Candidate>>,
+    shared: Vec<Candidate>,
+    overriding: Vec<Arc<PlacedRule>>,
+}
+
+#[derive(Clone, Debug)]
+struct Candidate {
+    placed: Arc<PlacedRule>,
+    naming: Naming,
+}
+
+/// The first rule that fired in each way.
+#[derive(Default)]
+struct Tally<'r> {
+    denies: Option<Fired<'r>>,
+    needs_approval: Option<Fired<'r>>,
+    allows: Option<&'r Arc<Rule>>,
+    lets_ask: Option<Fired<'r>>,
+    set_aside: Vec<Arc<Rule>>,
+}
+
+type Fired<'r> = (&'r Arc<Rule>, Verdict<'r>);
+
+impl ToolRules {
+    pub fn decide(&self, principal: Principal, arguments: &Arguments, now: Timestamp) -> Decision {
+        let call = Call { setting: self.setting(principal), arguments, now };
+        let tool = &call.setting.tool;
+        let Tally { denies, needs_approval, allows, lets_ask, mut set_aside } = self.tally(&call);
+        let decision = match (denies, allows, lets_ask) {
+            (Some((rule, verdict)), ..) => Decision::restricted(Effect::Deny, tool, rule, verdict),
+            (None, Some(rule), _) => match needs_approval {
+                Some((rule, verdict)) => Decision::restricted(Effect::Approve, tool, rule, verdict),
+                None => Decision::allowed(rule),
+            },
+            (None, None, Some(lets_ask)) => {
+                // A person's approve may be both set aside and their only grant. They can still ask.
+                let (rule, verdict) = needs_approval.unwrap_or(lets_ask);
+                set_aside.retain(|other| !Arc::ptr_eq(other, rule));
+                Decision::restricted(Effect::Approve, tool, rule, verdict)
+            }
+            (None, None, None) => {
+                let misses = self.grants(principal).filter_map(|rule| match rule.judge(&call) {
+                    Verdict::Misses(unmet) => Some((rule, unmet)),
+                    _ => None,
+                });
+                Decision::not_granted(&call.setting, misses)
+            }
+        };
+        Decision { set_aside, ..decision }
+    }
+
+    /// `Ok` if some call by this caller could be allowed or approved, and otherwise why none could.
+    pub fn listing(&self, principal: Principal) -> Result<(), Decision> {
+        let setting = self.setting(principal);
+        let may_match = |rule: &Rule| !matches!(rule.reach(&setting), Reach::None(_));
+        let denies_every_call = |placed: &&PlacedRule| {
+            placed.rule.effect == Effect::Deny
+                && matches!(placed.rule.reach(&setting), Reach::Every)
+                && !self.overriders_of(placed).any(may_match)
+        };
+        if let Some(placed) = self.candidates(principal).map(|candidate| &*candidate.placed).find(denies_every_call) {
+            return Err(Decision::restricted(Effect::Deny, &setting.tool, &placed.rule, Verdict::Matches));
+        }
+        if self.grants(principal).any(|rule| may_match(rule)) {
+            return Ok(());
+        }
+        let misses = self.grants(principal).filter_map(|rule| match rule.reach(&setting) {
+            Reach::None(unmet) => Some((rule, unmet)),
+            Reach::Every | Reach::Perhaps => None,
+        });
+        Err(Decision::not_granted(&setting, misses))
+    }
+
+    pub(super) fn new(
+        environment: &str,
+        tool: &ToolFacts,
+        covering: impl Iterator<Item = (Arc<PlacedRule>, Naming)>,
+    ) -> Self {
+        let mut rules = Self {
+            environment: environment.into(),
+            connection: tool.connection.into(),
+            name: tool.name.into(),
+            class: tool.class,
+            private: BTreeMap::new(),
+            shared: Vec::new(),
+            overriding: Vec::new(),
+        };
+        for (placed, naming) in covering {
+            if placed.is_overriding() && naming == Naming::Proper {
+                rules.overriding.push(placed.clone());
+            }
+            let list = match *placed.bindings {
+                [Binding::Agent(agent)] => rules.private.entry(agent).or_default(),
+                _ => &mut rules.shared,
+            };
+            list.push(Candidate { placed, naming });
+        }
+        rules
+    }
+
+    fn tally(&self, call: &Call) -> Tally<'_> {
+        let principal = call.setting.principal;
+        let mut tally = Tally::default();
+        // No early exit on an allow: an error in any other rule must still deny.
+        for candidate in self.candidates(principal) {
+            let rule = &candidate.placed.rule;
+            let verdict = rule.judge(call);
+            let is_set_aside = match verdict {
+                Verdict::Misses(_) => continue,
+                Verdict::Misspelled(_) => false,
+                _ => self.overriders_of(&candidate.placed).any(|other| matches!(other.judge(call), Verdict::Matches)),
+            };
+            let is_refusal = matches!(verdict, Verdict::Misspelled(_) | Verdict::Failed(..));
+            if rule.effect == Effect::Approve && !is_refusal && candidate.grants_to(principal) {
+                tally.lets_ask.get_or_insert((rule, verdict));
+            }
+            if is_set_aside {
+                tally.set_aside.push(rule.clone());
+            } else if is_refusal || rule.effect == Effect::Deny {
+                tally.denies.get_or_insert((rule, verdict));
+            } else if rule.effect == Effect::Approve {
+                tally.needs_approval.get_or_insert((rule, verdict));
+            } else {
+                tally.allows.get_or_insert(rule);
+            }
+        }
+        tally
+    }
+
+    fn candidates(&self, principal: Principal) -> impl Iterator<Item = &Candidate> {
+        let private = match principal {
+            Principal::Agent { id, .. } => self.private.get(&id),
+            Principal::Person { .. } => None,
+        };
+        private.into_iter().flatten().chain(self.shared.iter().filter(move |it| it.placed.applies_to(principal)))
+    }
+
+    /// The rules that could let this caller call or ask, allows first.
+    fn grants(&self, principal: Principal) -> impl Iterator<Item = &Arc<Rule>> {
+        [Effect::Allow, Effect::Approve].into_iter().flat_map(move |effect| {
+            self.candidates(principal)
+                .filter(move |candidate| candidate.placed.rule.effect == effect && candidate.grants_to(principal))
+                .map(|candidate| &candidate.placed.rule)
+        })
+    }
+
+    /// The environment's rules that set this one aside for the calls that they match.
+    fn overriders_of(&self, placed: &PlacedRule) -> impl Iterator<Item = &Rule> {
+        self.overriding
+            .iter()
+            .filter(|other| placed.yields_to(other))
+            .map(|other| &*other.rule)
+            .filter(|other| other.tests.pattern.is_exact() || other.tests.pattern.repeats(&placed.rule.tests.pattern))
+    }
+
+    fn setting<'a>(&'a self, principal: Principal<'a>) -> Setting<'a> {
+        let tool = ToolFacts { connection: &self.connection, name: &self.name, class: self.class };
+        Setting { principal, tool, environment: &self.environment }
+    }
+}
+
+impl Candidate {
+    fn grants_to(&self, principal: Principal) -> bool {
+        self.naming == Naming::Proper
+            && (matches!(principal, Principal::Agent { .. }) || !self.placed.bindings.is_empty())
+    }
+}
