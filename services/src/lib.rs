@@ -4,6 +4,7 @@ pub mod access;
 pub mod catalog;
 pub mod config;
 mod error;
+pub mod files;
 pub mod ids;
 pub mod json;
 pub mod policy;

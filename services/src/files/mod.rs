@@ -1,0 +1,27 @@
+//! Reads and writes users' files: `gatehouse.yaml` and the MCP files of other clients.
+//! Reads no database, socket, file system or process environment.
+
+mod clients;
+mod credentials;
+mod document;
+mod error;
+mod lenient;
+mod locate;
+mod redaction;
+mod secrets;
+mod template;
+mod variables;
+mod yaml;
+mod yaml_errors;
+
+pub use clients::{Imported, read_client_file};
+pub use document::{AgentSpec, ConnectionSpec, Document, PolicySpec, ToolSpec};
+pub use error::FileError;
+pub use locate::locate;
+pub use redaction::texts_to_redact;
+pub use secrets::TakenSecret;
+pub use variables::Variables;
+pub use yaml::{read_configuration, write_configuration};
+
+#[cfg(test)]
+mod tests;
