@@ -1,1 +1,24 @@
+//! Gatehouse's database schema. Every migration runs on SQLite and on PostgreSQL.
+//!
+//! Times are microseconds since 1970, and JSON is stored as text, so both databases keep the same bytes.
 
+use sea_orm_migration::prelude::*;
+
+mod m0001_installation;
+mod m0002_configuration;
+mod m0003_audit;
+mod tables;
+
+pub use sea_orm_migration::MigratorTrait;
+
+pub struct Migrator;
+
+impl MigratorTrait for Migrator {
+    fn migrations() -> Vec<Box<dyn MigrationTrait>> {
+        vec![
+            Box::new(m0001_installation::Migration),
+            Box::new(m0002_configuration::Migration),
+            Box::new(m0003_audit::Migration),
+        ]
+    }
+}

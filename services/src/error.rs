@@ -11,6 +11,8 @@ pub enum Error {
     Unauthenticated(String),
     #[error("{0}")]
     Forbidden(String),
+    #[error("the token lacks the scope {0}")]
+    InsufficientScope(crate::access::TokenScope),
     #[error("{0}")]
     NotFound(String),
     /// `field` is a path into what the caller sent, such as `policies.writer.rules[0].when`.
@@ -18,6 +20,11 @@ pub enum Error {
     Invalid { field: String, message: String },
     #[error("{0}")]
     Conflict(String),
+    #[error("{message}")]
+    Throttled { message: String, seconds: u64 },
+    /// An upstream did not do what an administrative request needed of it.
+    #[error("{0}")]
+    Upstream(String),
     /// The installation cannot start, for a reason that the person who runs it can mend.
     #[error("{0}")]
     Setup(String),
@@ -45,6 +52,14 @@ impl Error {
         match self {
             Self::Invalid { field, message } if field.is_empty() => Self::invalid(parent.to_string(), message),
             Self::Invalid { field, message } => Self::invalid(format!("{parent}.{field}"), message),
+            other => other,
+        }
+    }
+
+    /// Lays the fault on `field`, where the caller knows the input by that name.
+    pub(crate) fn renamed(self, field: &str) -> Self {
+        match self {
+            Self::Invalid { message, .. } => Self::invalid(field, message),
             other => other,
         }
     }

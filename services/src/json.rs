@@ -45,9 +45,36 @@ pub fn is_too_deep(json: &str) -> bool {
     })
 }
 
-/// Serializes a value of ours that has only string keys, which cannot fail.
+/// Serializes a value whose maps have string keys, which cannot fail.
+pub fn text(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("the value has only string keys")
+}
+
+/// Null for the one object that serde_json refuses: one that begins with its private marker.
 pub fn raw(value: &impl Serialize) -> Box<RawValue> {
-    serde_json::value::to_raw_value(value).expect("our own values serialize")
+    serde_json::value::to_raw_value(value).unwrap_or_default()
+}
+
+pub fn empty_object() -> &'static RawValue {
+    static EMPTY: std::sync::LazyLock<Box<RawValue>> = std::sync::LazyLock::new(|| raw(&Object::default()));
+    &EMPTY
+}
+
+/// Appends `text` as a JSON string.
+pub fn push_string(json: &mut String, text: &str) {
+    if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+        json.push_str(&self::text(&text));
+    } else {
+        json.extend(["\"", text, "\""]);
+    }
+}
+
+/// Valid JSON has line breaks only as white space, and line-based framings cannot carry them.
+pub fn on_one_line(json: String) -> String {
+    match memchr::memchr2(b'\n', b'\r', json.as_bytes()) {
+        Some(_) => json.replace(['\n', '\r'], " "),
+        None => json,
+    }
 }
 
 /// One level of a JSON object, in order, with each member's text untouched.
@@ -55,8 +82,8 @@ pub fn raw(value: &impl Serialize) -> Box<RawValue> {
 pub struct Object<'a>(Vec<(Cow<'a, str>, Cow<'a, RawValue>)>);
 
 impl<'a> Object<'a> {
-    pub fn parse(json: &'a RawValue) -> Option<Self> {
-        serde_json::from_str(json.get()).ok()
+    pub fn parse(json: &'a str) -> Option<Self> {
+        serde_json::from_str(json).ok()
     }
 
     pub fn get(&self, key: &str) -> Option<&RawValue> {
@@ -79,6 +106,16 @@ impl<'a> Object<'a> {
         self.set(key, Cow::Owned(raw(value)));
     }
 
+    /// Sets each member of `other`.
+    pub fn merge(&mut self, other: Self) {
+        self.retain(|name| other.get(name).is_none());
+        self.0.extend(other.0);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &RawValue)> {
+        self.0.iter().map(|(name, value)| (name.as_ref(), value.as_ref()))
+    }
+
     pub fn remove(&mut self, key: &str) {
         self.retain(|name| name != key);
     }
@@ -89,6 +126,21 @@ impl<'a> Object<'a> {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// The object's text, made in one allocation however large its members are.
+    pub fn to_json(&self) -> String {
+        let length: usize = self.0.iter().map(|(name, value)| name.len() + value.get().len() + 4).sum();
+        let mut json = String::with_capacity(length + 2);
+        json.push('{');
+        for (place, (name, value)) in self.0.iter().enumerate() {
+            json.push_str(if place > 0 { "," } else { "" });
+            push_string(&mut json, name);
+            json.push(':');
+            json.push_str(value.get());
+        }
+        json.push('}');
+        json
     }
 }
 
@@ -147,6 +199,6 @@ mod tests {
     fn editing_an_object_leaves_the_rest_as_sent() {
         let mut object: Object = serde_json::from_str(r#"{"z":1.10,"name":"a","b":{ "y":1e2 },"name":"b"}"#).unwrap();
         object.write("name", &"c");
-        assert_eq!(raw(&object).get(), r#"{"z":1.10,"name":"c","b":{ "y":1e2 }}"#);
+        assert_eq!(object.to_json(), r#"{"z":1.10,"name":"c","b":{ "y":1e2 }}"#);
     }
 }

@@ -1,12 +1,30 @@
-//! All of Gatehouse's rules and data.
+//! All of Gatehouse's rules and data. A door holds a [`Gatehouse`], and calls it with a [`access::Caller`].
+//!
+//! Each subject adds its own methods to `Gatehouse`. `docs/architecture.md` is the map.
 
 pub mod access;
+pub mod audit;
+mod builtin;
 pub mod catalog;
-pub mod config;
+mod change;
+pub mod configuration;
+mod database;
 mod error;
 pub mod files;
+pub mod gate;
 pub mod ids;
+pub mod installation;
 pub mod json;
+pub mod paging;
+pub mod policies;
 pub mod policy;
+pub mod protocol;
+pub mod resource;
+mod secrets;
+mod snapshot;
+pub mod time;
+mod upstream;
 
 pub use error::{Error, Result};
+pub use installation::Gatehouse;
+pub use upstream::tls_provider;

@@ -5,7 +5,18 @@ use serde::{Deserialize, Serialize};
 
 /// Each role holds every right of the roles before it.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema, EnumIter,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    utoipa::ToSchema,
+    EnumIter,
     DeriveActiveEnum,
 )]
 #[serde(rename_all = "lowercase")]
@@ -55,5 +66,38 @@ impl Role {
 impl std::fmt::Display for Role {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(formatter)
+    }
+}
+
+impl std::str::FromStr for Role {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::try_from_value(&name.to_lowercase()).map_err(|_| "a role is viewer, analyst, operator or admin")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sea_orm::Iterable;
+
+    use super::*;
+
+    #[test]
+    fn the_grid_of_roles_and_rights() {
+        let row = |right| {
+            let roles: Vec<_> = Role::iter().filter(|role| role.holds(right)).map(|role| role.to_string()).collect();
+            format!("{right:?}: {}", roles.join(", "))
+        };
+        insta::assert_snapshot!(Right::iter().map(row).collect::<Vec<_>>().join("\n"), @"
+        ReadConfiguration: viewer, analyst, operator, admin
+        ReadRuns: viewer, analyst, operator, admin
+        ReadAudit: analyst, operator, admin
+        Explain: analyst, operator, admin
+        ActAsAgent: operator, admin
+        OperateConnections: operator, admin
+        ChangeConfiguration: admin
+        ManageAccess: admin
+        ");
     }
 }

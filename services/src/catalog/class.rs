@@ -12,6 +12,18 @@ pub enum ToolClass {
     Destructive,
 }
 
+impl ToolClass {
+    /// What a tool's annotations propose. A tool that says nothing is a write.
+    pub(crate) fn proposed(read_only_hint: Option<bool>, destructive_hint: Option<bool>) -> Self {
+        match (read_only_hint, destructive_hint) {
+            // The protocol gives `destructiveHint` no meaning on a read-only tool.
+            (Some(true), _) => Self::Read,
+            (_, Some(true)) => Self::Destructive,
+            _ => Self::Write,
+        }
+    }
+}
+
 impl std::fmt::Display for ToolClass {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(formatter)

@@ -1,2 +1,23 @@
+//! Connections to upstream servers, and the tools that they offer.
+
 mod class;
+mod connections;
+mod definition;
+mod discovery;
+mod endpoint;
+mod live;
+mod names;
+mod store;
+mod tools;
+
 pub use class::ToolClass;
+pub use connections::{
+    AuthMethod, Connection, ConnectionInput, ConnectionStatus, SecretInput, StoredSecret, Transport,
+};
+pub use discovery::{ConnectionReport, Synced};
+pub(crate) use endpoint::Target;
+pub(crate) use live::{Catalog, LiveConnection, LiveTool};
+pub use tools::{SyncStatus, Tool, ToolInput};
+
+/// Only the built-in tools begin so, which makes `agentxsuite_*` a safe pattern.
+pub(crate) const RESERVED_PREFIX: &str = "agentxsuite_";

@@ -64,6 +64,9 @@ pub struct ConnectionSpec {
     #[serde(deserialize_with = "lenient::texts", skip_serializing_if = "IndexMap::is_empty")]
     #[schema(value_type = BTreeMap<String, String>)]
     pub headers: IndexMap<String, String>,
+    /// Hosts, globs and address ranges. If there are any, the server's address must match one.
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "Vec::is_empty")]
+    pub egress_allowlist: Vec<String>,
     /// Plain values to store as secrets, by name. They are never shown again.
     #[serde(deserialize_with = "lenient::texts", skip_serializing_if = "IndexMap::is_empty")]
     #[schema(value_type = BTreeMap<String, String>, write_only)]
@@ -160,6 +163,14 @@ pub struct PolicySpec {
     #[serde(deserialize_with = "lenient::present_list", skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub roles: Option<Vec<Role>>,
+    /// Environments in which it covers every agent; `*` is all of them.
+    #[serde(deserialize_with = "lenient::present_list", skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub environments: Option<Vec<String>>,
+    /// Tools, as `connection/tool`, for which it covers every agent.
+    #[serde(deserialize_with = "lenient::present_list", skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub tools: Option<Vec<String>>,
     /// Patterns of tools to allow.
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "Vec::is_empty")]
     pub allow: Vec<String>,

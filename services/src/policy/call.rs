@@ -27,6 +27,8 @@ pub struct ToolFacts<'a> {
     pub connection: &'a str,
     /// The upstream's own name for the tool.
     pub name: &'a str,
+    /// What clients see, which may be shortened.
+    pub exposed_name: &'a str,
     pub class: ToolClass,
 }
 

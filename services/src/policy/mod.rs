@@ -27,6 +27,6 @@ pub use call::{Principal, ToolFacts};
 pub use conditions::{Conditions, TimeWindow};
 pub use decision::Decision;
 pub use rule::Rule;
-pub use set::{Binding, Override, Policy, PolicySet};
+pub use set::{Binding, Override, Place, Policy, PolicySet};
 pub use spec::{ArgumentRule, ArgumentType, Effect, RuleSpec};
 pub use tool_rules::ToolRules;

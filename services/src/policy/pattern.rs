@@ -47,7 +47,9 @@ impl Pattern {
     }
 
     pub fn names(&self, tool: &ToolFacts) -> Option<Naming> {
-        self.names_parts(tool.connection, tool.name)
+        // People copy the shortened name from their client, and a deny of it must not be idle.
+        let is_exposed_name = || self.is_exact && glob::matches(&self.written, tool.exposed_name.chars());
+        self.names_parts(tool.connection, tool.name).or_else(|| is_exposed_name().then_some(Naming::Lookalike))
     }
 
     fn names_parts(&self, connection: &str, name: &str) -> Option<Naming> {

@@ -15,12 +15,22 @@ pub enum Binding {
     Role(Role),
 }
 
+/// Confines a policy without naming a caller. Within it the policy counts as unbound, but overrides nothing.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    Organization,
+    Environment(EnvironmentId),
+    /// By the name that clients see.
+    Tool(EnvironmentId, String),
+}
+
 #[derive(Clone, Debug)]
 pub struct Policy {
     /// `None` covers the whole organization.
     pub environment: Option<EnvironmentId>,
     /// Any one of them suffices. With none, the policy is unbound.
     pub bindings: Vec<Binding>,
+    pub place: Option<Place>,
     pub rules: Vec<Rule>,
 }
 
@@ -45,23 +55,31 @@ pub(super) struct PlacedRule {
     pub environment: Option<EnvironmentId>,
     /// Sorted.
     pub bindings: Arc<[Binding]>,
+    place: Option<Place>,
 }
 
 impl PolicySet {
     pub fn new(policies: Vec<Policy>) -> Result<Self> {
         let mut rules = Vec::new();
-        for Policy { environment, mut bindings, rules: own_rules } in policies {
+        for Policy { environment, mut bindings, place, rules: own_rules } in policies {
             bindings.sort_unstable();
             let bindings = Arc::<[Binding]>::from(bindings);
-            let place = |rule| Arc::new(PlacedRule { rule: Arc::new(rule), environment, bindings: bindings.clone() });
-            rules.extend(own_rules.into_iter().map(place));
+            let placed = |rule| {
+                Arc::new(PlacedRule {
+                    rule: Arc::new(rule),
+                    environment,
+                    bindings: bindings.clone(),
+                    place: place.clone(),
+                })
+            };
+            rules.extend(own_rules.into_iter().map(placed));
         }
         rules.sort_unstable_by(|one, other| one.precedence().cmp(&other.precedence()));
         Ok(Self { rules })
     }
 
     pub fn rules_for(&self, environment: EnvironmentId, environment_name: &str, tool: &ToolFacts) -> ToolRules {
-        let in_scope = self.rules.iter().filter(|placed| placed.environment.is_none_or(|own| own == environment));
+        let in_scope = self.rules.iter().filter(|placed| placed.reaches(environment, tool));
         let covering = in_scope.filter_map(|placed| Some((placed.clone(), placed.rule.covers(tool)?)));
         ToolRules::new(environment_name, tool, covering)
     }
@@ -86,6 +104,15 @@ impl PolicySet {
 }
 
 impl PlacedRule {
+    fn reaches(&self, environment: EnvironmentId, tool: &ToolFacts) -> bool {
+        self.environment.is_none_or(|own| own == environment)
+            && match &self.place {
+                None | Some(Place::Organization) => true,
+                Some(Place::Environment(own)) => *own == environment,
+                Some(Place::Tool(own, name)) => *own == environment && name == tool.exposed_name,
+            }
+    }
+
     pub fn applies_to(&self, principal: Principal) -> bool {
         let holds = |binding| self.bindings.binary_search(&binding).is_ok();
         match principal {
@@ -99,7 +126,10 @@ impl PlacedRule {
 
     /// Whether it is of the kind that may set other rules aside.
     pub fn is_overriding(&self) -> bool {
-        self.environment.is_some() && self.bindings.is_empty() && self.rule.effect != Effect::Deny
+        self.environment.is_some()
+            && self.bindings.is_empty()
+            && self.place.is_none()
+            && self.rule.effect != Effect::Deny
     }
 
     /// Only a stricter rule is set aside: losing any other could only take a person's grant away.
@@ -109,6 +139,13 @@ impl PlacedRule {
 
     /// A rule that names its tool explains a decision better than a wildcard does.
     fn precedence(&self) -> impl Ord {
-        (!self.rule.tests.pattern.is_exact(), &self.rule.label, self.rule.id, self.environment, &self.bindings)
+        (
+            !self.rule.tests.pattern.is_exact(),
+            &self.rule.label,
+            self.rule.id,
+            self.environment,
+            &self.bindings,
+            &self.place,
+        )
     }
 }

@@ -19,6 +19,7 @@ pub struct ToolRules {
     environment: String,
     connection: String,
     name: String,
+    exposed_name: String,
     class: ToolClass,
     /// Most policies are bound to one agent. Kept apart, they cost the other agents nothing.
     private: BTreeMap<AgentId, Vec<Candidate>>,
@@ -103,6 +104,7 @@ impl ToolRules {
             environment: environment.into(),
             connection: tool.connection.into(),
             name: tool.name.into(),
+            exposed_name: tool.exposed_name.into(),
             class: tool.class,
             private: BTreeMap::new(),
             shared: Vec::new(),
@@ -177,7 +179,12 @@ impl ToolRules {
     }
 
     fn setting<'a>(&'a self, principal: Principal<'a>) -> Setting<'a> {
-        let tool = ToolFacts { connection: &self.connection, name: &self.name, class: self.class };
+        let tool = ToolFacts {
+            connection: &self.connection,
+            name: &self.name,
+            exposed_name: &self.exposed_name,
+            class: self.class,
+        };
         Setting { principal, tool, environment: &self.environment }
     }
 }

@@ -48,6 +48,7 @@ fn policies(yaml: &str) -> PolicySet {
         let agents = policy.agents.iter().map(|name| Binding::Agent(AgentId(id(name))));
         let users = policy.users.iter().map(|name| Binding::User(UserId(id(name))));
         Policy {
+            place: None,
             environment: policy.env.map(|name| EnvironmentId(id(&name))),
             bindings: agents.chain(users).chain(policy.roles.into_iter().map(Binding::Role)).collect(),
             rules: plain.chain(policy.rules).map(|it| Rule::compile(RuleId::generate(), &name, &it).unwrap()).collect(),
@@ -72,7 +73,7 @@ fn caller(name: &str) -> Principal<'_> {
 fn rules_for(set: &PolicySet, tool: &str) -> ToolRules {
     let (connection, name) = tool.split_once('/').unwrap();
     let class = if name.starts_with("read") { ToolClass::Read } else { ToolClass::Write };
-    set.rules_for(EnvironmentId(id("dev")), "dev", &ToolFacts { connection, name, class })
+    set.rules_for(EnvironmentId(id("dev")), "dev", &ToolFacts { connection, name, exposed_name: "", class })
 }
 
 fn parse(json: &str) -> Result<Arguments, String> {

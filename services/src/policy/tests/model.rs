@@ -106,6 +106,7 @@ fn to_policy(number: usize, rule: &ModelRule) -> Policy {
         _ => Binding::Agent(AgentId(id(name))),
     });
     Policy {
+        place: None,
         environment: rule.env.map(|name| EnvironmentId(id(name))),
         bindings: bindings.collect(),
         rules: vec![Rule::compile(RuleId::generate(), &format!("p{number}"), &spec).unwrap()],

@@ -116,7 +116,12 @@ fn no_depth_of_nesting_overflows_the_stack() {
                 let mut spec = RuleSpec::new(Allow, "t");
                 spec.when = Some(format!("{}args.a{}", open.repeat(depth), close.repeat(depth)));
                 let Ok(rule) = Rule::compile(RuleId::generate(), "p", &spec) else { continue };
-                let set = PolicySet::new(vec![Policy { environment: None, bindings: vec![], rules: vec![rule] }]);
+                let set = PolicySet::new(vec![Policy {
+                    environment: None,
+                    bindings: vec![],
+                    place: None,
+                    rules: vec![rule],
+                }]);
                 decide(&set.unwrap(), "bot", "c/t", r#"{"a": true}"#);
             }
         }

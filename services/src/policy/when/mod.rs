@@ -98,7 +98,7 @@ impl When {
     fn rehearse(&self) -> Result<(), String> {
         let setting = Setting {
             principal: Principal::Person { user: None, name: "caller", role: Role::Viewer },
-            tool: ToolFacts { connection: "connection", name: "tool", class: ToolClass::Read },
+            tool: ToolFacts { connection: "connection", name: "tool", exposed_name: "", class: ToolClass::Read },
             environment: "environment",
         };
         match self.evaluate(&setting, Some((&Arguments::default(), Timestamp::UNIX_EPOCH))) {

@@ -1,0 +1,249 @@
+//! Turns a credential into a caller, and a caller into rights.
+
+use std::sync::Arc;
+
+use sea_orm::EntityTrait;
+use uuid::Uuid;
+
+use super::keys::{KEY_PREFIX, find_key};
+use super::tokens::VerifiedToken;
+use super::{Right, Role};
+use crate::audit::Party;
+use crate::database::rows::{api_key, user};
+use crate::ids::{KeyId, OrganizationId, UserId};
+use crate::snapshot::Snapshot;
+use crate::{Error, Gatehouse, Result};
+
+/// Only a credential makes one. Roles are looked up at each use, so a caller holds nothing that can go stale.
+#[derive(Clone)]
+pub struct Caller {
+    pub(crate) identity: Identity,
+    /// `X-Role`: the caller acts with no more than this role.
+    pub(crate) ceiling: Role,
+    /// `X-Tenant-ID`: the caller acts in this organization alone.
+    only: Option<OrganizationId>,
+    claimed_actor: Option<Arc<str>>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Identity {
+    Agent(Arc<VerifiedToken>),
+    User { id: UserId, email: Arc<str>, is_superuser: bool, key: Option<KeyId> },
+    ServiceKey { id: KeyId, organization: OrganizationId, name: Arc<str> },
+}
+
+/// What a request says about itself. None of it can add a right.
+#[derive(Default)]
+pub struct Claims<'a> {
+    pub tenant: Option<&'a str>,
+    pub role: Option<&'a str>,
+    pub actor: Option<&'a str>,
+}
+
+impl Gatehouse {
+    /// Takes an agent's token or an API key.
+    pub async fn authenticate(&self, credential: &str, claims: Claims<'_>) -> Result<Caller> {
+        let mut caller = match credential.starts_with(KEY_PREFIX) {
+            true => self.key_holder(credential).await?,
+            false => Caller::new(Identity::Agent(self.verify_token(credential).await?)),
+        };
+        if let Some(role) = claims.role {
+            caller.ceiling = role.parse().map_err(|error| Error::invalid("X-Role", error))?;
+        }
+        if claims.tenant.is_some() {
+            caller.only = Some(self.find_organization(&caller, claims.tenant).await.map_err(|error| match error {
+                Error::NotFound(_) => Error::Forbidden("X-Tenant-ID does not match the credential".into()),
+                other => other,
+            })?);
+        }
+        caller.claimed_actor = claims.actor.map(|actor| actor.chars().take(100).collect::<String>().into());
+        Ok(caller)
+    }
+
+    async fn key_holder(&self, key: &str) -> Result<Caller> {
+        let unknown = || Error::Unauthenticated("the API key is unknown or revoked".into());
+        match find_key(&self.database, key).await?.ok_or_else(unknown)? {
+            api_key::Model { id, user_id: Some(user), .. } => Ok(Caller::of_user(
+                &user::Entity::find_by_id(user).one(&self.database.reader).await?.ok_or_else(unknown)?,
+                Some(id),
+            )),
+            api_key::Model { id, organization_id, name, .. } => Ok(Caller::new(Identity::ServiceKey {
+                id,
+                organization: organization_id.ok_or_else(unknown)?,
+                name: name.into(),
+            })),
+        }
+    }
+
+    /// A proof that Gatehouse gave `token` to this caller, for what a client carries instead of us.
+    pub fn seal_for(&self, caller: &Caller, token: &str) -> String {
+        hex::encode(self.keys.seal(&[b"carried", caller.id().as_bytes(), token.as_bytes()]))
+    }
+
+    pub fn is_sealed_for(&self, caller: &Caller, token: &str, seal: &str) -> bool {
+        hex::decode(seal)
+            .is_ok_and(|seal| self.keys.is_sealed(&[b"carried", caller.id().as_bytes(), token.as_bytes()], &seal))
+    }
+
+    /// The organization as it is now, if the caller holds the right in it.
+    pub(crate) async fn authorize(
+        &self,
+        caller: &Caller,
+        organization: OrganizationId,
+        right: Right,
+    ) -> Result<Arc<Snapshot>> {
+        let snapshot = self.fresh_snapshot(organization).await?;
+        caller.require(&snapshot, right)?;
+        Ok(snapshot)
+    }
+
+    /// Oldest first.
+    pub(crate) async fn snapshots_open_to(&self, caller: &Caller, right: Right) -> Result<Vec<Arc<Snapshot>>> {
+        if let Identity::Agent(_) = caller.identity {
+            return Err(agents_only_call());
+        }
+        self.refresh_snapshots_for(caller).await?;
+        Ok(self.snapshots.all().into_iter().filter(|snapshot| caller.require(snapshot, right).is_ok()).collect())
+    }
+
+    /// The organization of a request that names none.
+    pub async fn default_organization(&self, caller: &Caller) -> Result<OrganizationId> {
+        if let Some(organization) = caller.sole_organization() {
+            return Ok(organization);
+        }
+        let snapshots = self.snapshots_open_to(caller, Right::ReadConfiguration).await?;
+        snapshots
+            .first()
+            .map(|snapshot| snapshot.id())
+            .ok_or_else(|| Error::NotFound("you belong to no organization yet".into()))
+    }
+
+    /// By name or id, or else the default.
+    pub async fn find_organization(&self, caller: &Caller, wanted: Option<&str>) -> Result<OrganizationId> {
+        let Some(wanted) = wanted else { return self.default_organization(caller).await };
+        self.refresh_snapshots_for(caller).await?;
+        let is_wanted =
+            |snapshot: &Snapshot| snapshot.organization.name == wanted || wanted.parse() == Ok(snapshot.id());
+        let found =
+            self.snapshots.all().into_iter().find(|snapshot| is_wanted(snapshot) && caller.belongs_to(snapshot));
+        found.map(|snapshot| snapshot.id()).ok_or_else(|| Error::not_found("organization", wanted))
+    }
+
+    async fn refresh_snapshots_for(&self, caller: &Caller) -> Result<()> {
+        match caller.sole_organization() {
+            Some(organization) => self.fresh_snapshot(organization).await.map(drop),
+            None => self.refresh_snapshots().await,
+        }
+    }
+}
+
+impl Caller {
+    fn new(identity: Identity) -> Self {
+        Self { identity, ceiling: Role::Admin, only: None, claimed_actor: None }
+    }
+
+    pub(crate) fn of_user(user: &user::Model, key: Option<KeyId>) -> Self {
+        Self::new(Identity::User {
+            id: user.id,
+            email: user.email.as_str().into(),
+            is_superuser: user.is_superuser,
+            key,
+        })
+    }
+
+    pub fn is_agent(&self) -> bool {
+        matches!(self.identity, Identity::Agent(_))
+    }
+
+    pub fn is_superuser(&self) -> bool {
+        matches!(self.identity, Identity::User { is_superuser: true, .. }) && self.ceiling == Role::Admin
+    }
+
+    /// The agent's, user's or service key's.
+    pub fn id(&self) -> Uuid {
+        match &self.identity {
+            Identity::Agent(token) => token.agent.0,
+            Identity::User { id, .. } => id.0,
+            Identity::ServiceKey { id, .. } => id.0,
+        }
+    }
+
+    /// The user, unless the request has narrowed itself: a key made or an organization joined would outlast that.
+    pub(crate) fn whole_user(&self) -> Result<UserId> {
+        if self.ceiling < Role::Admin {
+            return Err(Error::Forbidden("a request that X-Role narrows cannot change the account".into()));
+        }
+        self.user()
+    }
+
+    pub(crate) fn user(&self) -> Result<UserId> {
+        match self.identity {
+            Identity::User { id, .. } => Ok(id),
+            _ => Err(Error::Forbidden("this needs a user's own key or session".into())),
+        }
+    }
+
+    pub(crate) fn require_superuser(&self, to: &str) -> Result<()> {
+        if self.is_superuser() { Ok(()) } else { Err(Error::Forbidden(format!("only the superuser may {to}"))) }
+    }
+
+    /// A stranger is told that the organization does not exist.
+    pub(crate) fn require(&self, snapshot: &Snapshot, right: Right) -> Result<()> {
+        match self.role_in(snapshot) {
+            Some(role) if role.holds(right) => Ok(()),
+            Some(role) => {
+                Err(Error::Forbidden(format!("this needs the {} role; you act as {role}", right.least_role())))
+            }
+            None if self.belongs_to(snapshot) => Err(agents_only_call()),
+            None => Err(Error::not_found("organization", snapshot.id())),
+        }
+    }
+
+    pub(crate) fn role_in(&self, snapshot: &Snapshot) -> Option<Role> {
+        self.granted_role_in(snapshot).map(|role| role.min(self.ceiling))
+    }
+
+    /// Before `X-Role` narrows it.
+    pub(crate) fn granted_role_in(&self, snapshot: &Snapshot) -> Option<Role> {
+        let role = match &self.identity {
+            Identity::Agent(_) => None,
+            Identity::User { is_superuser: true, .. } => Some(Role::Admin),
+            Identity::User { id, .. } => snapshot.roles.get(id).copied(),
+            Identity::ServiceKey { id, .. } => snapshot.service_keys.get(id)?.role,
+        };
+        role.filter(|_| self.only.is_none_or(|only| only == snapshot.id()))
+    }
+
+    fn belongs_to(&self, snapshot: &Snapshot) -> bool {
+        self.role_in(snapshot).is_some() || (self.is_agent() && self.sole_organization() == Some(snapshot.id()))
+    }
+
+    fn sole_organization(&self) -> Option<OrganizationId> {
+        match &self.identity {
+            Identity::Agent(token) => Some(token.organization),
+            Identity::ServiceKey { organization, .. } => Some(*organization),
+            Identity::User { .. } => self.only,
+        }
+    }
+
+    /// The caller acting as itself.
+    pub(crate) fn party(&self) -> Party {
+        let name: Arc<str> = match &self.identity {
+            Identity::Agent(token) => format!("agent:{}", token.agent).into(),
+            Identity::User { email, .. } => format!("user:{email}").into(),
+            Identity::ServiceKey { name, .. } => format!("key:{name}").into(),
+        };
+        Party { id: Some(self.id()), actor: self.with_claim(&name), subject: name }
+    }
+
+    /// `X-Actor-ID` goes on the record as what it is: the caller's word.
+    pub(crate) fn with_claim(&self, actor: &Arc<str>) -> Arc<str> {
+        self.claimed_actor
+            .as_ref()
+            .map_or_else(|| actor.clone(), |claim| format!("{actor} (claims to be {claim})").into())
+    }
+}
+
+fn agents_only_call() -> Error {
+    Error::Forbidden("an agent's token only calls tools; this needs an API key".into())
+}

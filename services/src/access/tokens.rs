@@ -1,0 +1,364 @@
+//! Agents' tokens: signed JWTs that the snapshot can revoke at once.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use ed25519_dalek::SigningKey;
+use ed25519_dalek::pkcs8::EncodePrivateKey;
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+use sea_orm::sea_query::Expr;
+use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, QueryFilter, QueryOrder};
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use utoipa::ToSchema;
+
+use super::{Agent, Caller, LiveAgent, Right};
+use crate::change::Change;
+use crate::database::rows::agent_token::{Column, Entity, Model};
+use crate::database::{self, AsJson};
+use crate::ids::{AgentId, EnvironmentId, OrganizationId, TokenId, UserId};
+use crate::paging::{Page, Paging};
+use crate::resource::find;
+use crate::snapshot::Snapshot;
+use crate::time::Time;
+use crate::{Error, Gatehouse, Result};
+
+const ISSUER: &str = "gatehouse";
+const YEAR_IN_MINUTES: u32 = 365 * 24 * 60;
+const REMEMBERED_TOKENS: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub enum TokenScope {
+    #[serde(rename = "mcp:run")]
+    Run,
+    #[serde(rename = "mcp:tools")]
+    Tools,
+    #[serde(rename = "mcp:manifest")]
+    Manifest,
+    #[serde(rename = "mcp:connect")]
+    Connect,
+    #[serde(rename = "mcp:resources")]
+    Resources,
+    #[serde(rename = "mcp:resource:read")]
+    ResourceRead,
+    #[serde(rename = "mcp:prompts")]
+    Prompts,
+    #[serde(rename = "mcp:prompt:invoke")]
+    PromptInvoke,
+}
+
+impl std::fmt::Display for TokenScope {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TokenInput {
+    pub name: Option<String>,
+    /// A label, `api` by default.
+    pub purpose: Option<String>,
+    /// A year by default.
+    #[schema(minimum = 1)]
+    pub ttl_minutes: Option<u32>,
+    /// `mcp:run`, `mcp:tools` and `mcp:manifest` by default.
+    pub scopes: Option<Vec<TokenScope>>,
+    #[schema(value_type = Option<Object>)]
+    pub metadata: Option<Map<String, Value>>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct IssuedToken {
+    /// Shown this once.
+    #[serde(serialize_with = "super::reveal")]
+    #[schema(value_type = String)]
+    pub token: SecretString,
+    pub token_info: TokenInfo,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct TokenInfo {
+    pub id: TokenId,
+    pub jti: TokenId,
+    pub created_at: Time,
+    pub name: String,
+    pub purpose: String,
+    pub scopes: Vec<TokenScope>,
+    #[schema(value_type = Object)]
+    pub metadata: Map<String, Value>,
+    pub issued_to: Option<UserId>,
+    pub issued_to_email: Option<String>,
+    pub expires_at: Time,
+    pub revoked_at: Option<Time>,
+    pub revoked_by: Option<String>,
+    /// `active`, `expired` or `revoked`.
+    pub status: &'static str,
+    pub is_revoked: bool,
+    pub is_expired: bool,
+    pub last_used_at: Option<Time>,
+    pub use_count: i64,
+}
+
+impl From<Model> for TokenInfo {
+    fn from(row: Model) -> Self {
+        let (is_revoked, is_expired) = (row.revoked_at.is_some(), row.expires_at <= Time::now());
+        Self {
+            id: row.id,
+            jti: row.id,
+            created_at: row.created_at,
+            name: row.name,
+            purpose: row.purpose,
+            scopes: row.scopes.0,
+            metadata: row.metadata.0,
+            issued_to: row.issued_to,
+            issued_to_email: row.issued_by.strip_prefix("user:").map(Into::into),
+            expires_at: row.expires_at,
+            revoked_at: row.revoked_at,
+            revoked_by: row.revoked_by,
+            status: if is_revoked {
+                "revoked"
+            } else if is_expired {
+                "expired"
+            } else {
+                "active"
+            },
+            is_revoked,
+            is_expired,
+            last_used_at: row.last_used_at,
+            use_count: row.use_count,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct TokenClaims {
+    iss: String,
+    aud: String,
+    sub: String,
+    jti: TokenId,
+    iat: i64,
+    exp: i64,
+    org_id: OrganizationId,
+    env_id: EnvironmentId,
+    agent_id: AgentId,
+    scope: String,
+}
+
+pub struct VerifiedToken {
+    pub id: TokenId,
+    pub organization: OrganizationId,
+    pub environment: EnvironmentId,
+    pub agent: AgentId,
+    scopes: Vec<TokenScope>,
+    expires_at_second: i64,
+    unsaved_uses: AtomicI64,
+}
+
+impl VerifiedToken {
+    pub fn has(&self, scope: TokenScope) -> bool {
+        self.scopes.contains(&scope)
+    }
+
+    /// The token's agent, if the token is still good.
+    pub fn agent_in<'a>(&self, snapshot: &'a Snapshot) -> Result<&'a LiveAgent> {
+        let problem = match snapshot.agents.get(&self.agent).filter(|_| snapshot.live_tokens.contains(&self.id)) {
+            _ if Time::now().seconds() >= self.expires_at_second => EXPIRED,
+            None => REVOKED,
+            Some(agent) if !agent.is_enabled() => "the token's agent is disabled",
+            Some(agent) => return Ok(agent),
+        };
+        Err(Error::Unauthenticated(problem.into()))
+    }
+}
+
+const EXPIRED: &str = "the token has expired";
+const REVOKED: &str = "the token was revoked";
+
+pub struct Tokens {
+    encoding: EncodingKey,
+    decoding: DecodingKey,
+    /// Checking a signature costs more than all the rest of a call, and its answer never changes.
+    verified: quick_cache::sync::Cache<String, Arc<VerifiedToken>>,
+}
+
+impl Tokens {
+    pub fn new(key: &SigningKey) -> Result<Self> {
+        Ok(Self {
+            encoding: EncodingKey::from_ed_der(key.to_pkcs8_der().map_err(Error::internal)?.as_bytes()),
+            decoding: DecodingKey::from_ed_der(key.verifying_key().as_bytes()),
+            verified: quick_cache::sync::Cache::new(REMEMBERED_TOKENS),
+        })
+    }
+
+    fn check_signature(&self, text: &str) -> Result<Arc<VerifiedToken>> {
+        if let Some(token) = self.verified.get(text) {
+            return Ok(token);
+        }
+        let mut validation = Validation::new(Algorithm::EdDSA);
+        validation.set_issuer(&[ISSUER]);
+        validation.set_audience(&[ISSUER]);
+        // `agent_in` checks the expiry, at every use.
+        validation.validate_exp = false;
+        let decoded = jsonwebtoken::decode::<TokenClaims>(text, &self.decoding, &validation);
+        let claims =
+            decoded.map_err(|_| Error::Unauthenticated("this is no token or API key of this Gatehouse".into()))?.claims;
+        let token = Arc::new(VerifiedToken {
+            id: claims.jti,
+            organization: claims.org_id,
+            environment: claims.env_id,
+            agent: claims.agent_id,
+            scopes: claims.scope.split(' ').filter_map(|scope| serde_json::from_value(scope.into()).ok()).collect(),
+            expires_at_second: claims.exp,
+            unsaved_uses: AtomicI64::new(0),
+        });
+        self.verified.insert(text.into(), token.clone());
+        Ok(token)
+    }
+}
+
+impl Gatehouse {
+    pub(super) async fn verify_token(&self, text: &str) -> Result<Arc<VerifiedToken>> {
+        let token = self.tokens.check_signature(text)?;
+        if self.snapshots.get(token.organization).is_none_or(|snapshot| token.agent_in(&snapshot).is_err()) {
+            // Another replica may have issued it a moment ago.
+            match self.fresh_snapshot(token.organization).await {
+                Err(Error::NotFound(_)) => return Err(Error::Unauthenticated(REVOKED.into())),
+                snapshot => token.agent_in(snapshot?.as_ref()).map(drop)?,
+            }
+        }
+        token.unsaved_uses.fetch_add(1, Ordering::Relaxed);
+        Ok(token)
+    }
+
+    pub async fn issue_token(
+        &self,
+        caller: &Caller,
+        organization: OrganizationId,
+        agent: AgentId,
+        input: TokenInput,
+    ) -> Result<IssuedToken> {
+        let mut change = self.begin_change(caller, organization, Right::ManageAccess).await?;
+        let agent = find::<Agent>(&change.before, agent.0)?.row.clone();
+        let minutes = input.ttl_minutes.unwrap_or(YEAR_IN_MINUTES);
+        if !(1..=10 * YEAR_IN_MINUTES).contains(&minutes) {
+            return Err(Error::invalid("ttl_minutes", "must be from one minute to ten years"));
+        }
+        let row = Model {
+            id: TokenId::generate(),
+            created_at: change.now,
+            organization_id: organization,
+            agent_id: agent.id,
+            name: input.name.unwrap_or_default(),
+            purpose: input.purpose.unwrap_or_else(|| "api".into()),
+            scopes: AsJson(
+                input.scopes.unwrap_or_else(|| vec![TokenScope::Run, TokenScope::Tools, TokenScope::Manifest]),
+            ),
+            metadata: AsJson(input.metadata.unwrap_or_default()),
+            issued_to: caller.user().ok(),
+            issued_by: change.party.subject.to_string(),
+            expires_at: change.now.after(Duration::from_secs(u64::from(minutes) * 60)),
+            revoked_at: None,
+            revoked_by: None,
+            last_used_at: None,
+            use_count: 0,
+        };
+        let claims = TokenClaims {
+            iss: ISSUER.into(),
+            aud: ISSUER.into(),
+            sub: format!("agent:{}", agent.id),
+            jti: row.id,
+            iat: row.created_at.seconds(),
+            exp: row.expires_at.seconds(),
+            org_id: organization,
+            env_id: agent.environment_id,
+            agent_id: agent.id,
+            scope: row.scopes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
+        };
+        let token = jsonwebtoken::encode(&Header::new(Algorithm::EdDSA), &claims, &self.tokens.encoding)
+            .map_err(Error::internal)?;
+        database::insert(&change.transaction, row.clone()).await?;
+        let details = json!({"jti": row.id, "name": row.name, "scope": claims.scope, "expires_at": row.expires_at});
+        change.record("token.create", &agent.name, Some(agent.environment_id), &details);
+        change.commit().await?;
+        Ok(IssuedToken { token: token.into(), token_info: row.into() })
+    }
+
+    pub async fn list_tokens(
+        &self,
+        caller: &Caller,
+        organization: OrganizationId,
+        agent: AgentId,
+        paging: Paging,
+    ) -> Result<Page<TokenInfo>> {
+        find::<Agent>(&*self.authorize(caller, organization, Right::ManageAccess).await?, agent.0)?;
+        self.save_token_uses().await?;
+        let rows = Entity::find().filter(Column::OrganizationId.eq(organization)).filter(Column::AgentId.eq(agent));
+        paging.cut(rows.order_by_desc(Column::Id).all(&self.database.reader).await?, Into::into)
+    }
+
+    pub async fn revoke_token(
+        &self,
+        caller: &Caller,
+        organization: OrganizationId,
+        agent: AgentId,
+        token: TokenId,
+    ) -> Result<TokenInfo> {
+        let (change, mut row) = self.end_token(caller, organization, agent, token, "token.revoke").await?;
+        if row.revoked_at.is_none() {
+            (row.revoked_at, row.revoked_by) = (Some(change.now), Some(change.party.subject.to_string()));
+            database::update(&change.transaction, row.clone()).await?;
+            change.commit().await?;
+        }
+        Ok(row.into())
+    }
+
+    pub async fn delete_token(
+        &self,
+        caller: &Caller,
+        organization: OrganizationId,
+        agent: AgentId,
+        token: TokenId,
+    ) -> Result<()> {
+        let (change, row) = self.end_token(caller, organization, agent, token, "token.delete").await?;
+        Entity::delete_by_id(row.id).exec(&change.transaction).await?;
+        change.commit().await.map(drop)
+    }
+
+    async fn end_token(
+        &self,
+        caller: &Caller,
+        organization: OrganizationId,
+        agent: AgentId,
+        token: TokenId,
+        action: &str,
+    ) -> Result<(Change<'_>, Model)> {
+        let mut change = self.begin_change(caller, organization, Right::ManageAccess).await?;
+        let agent = find::<Agent>(&change.before, agent.0)?.row.clone();
+        let row = Entity::find_by_id(token).filter(Column::AgentId.eq(agent.id)).one(&change.transaction).await?;
+        change.record(action, &agent.name, Some(agent.environment_id), &json!({"jti": token}));
+        Ok((change, row.ok_or_else(|| Error::not_found("token", token))?))
+    }
+
+    /// Uses are counted in memory, so that a call writes nothing but its audit entries.
+    pub(crate) async fn save_token_uses(&self) -> Result<()> {
+        let used =
+            self.tokens.verified.iter().map(|(_, token)| (token.id, token.unsaved_uses.swap(0, Ordering::Relaxed)));
+        let used: Vec<_> = used.filter(|(_, uses)| *uses > 0).collect();
+        if used.is_empty() {
+            return Ok(());
+        }
+        let transaction = self.database.begin_write().await?;
+        for (id, uses) in used {
+            Entity::update_many()
+                .col_expr(Column::UseCount, Expr::col(Column::UseCount).add(uses))
+                .col_expr(Column::LastUsedAt, Expr::value(Time::now()))
+                .filter(Column::Id.eq(id))
+                .exec(&transaction)
+                .await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+}

@@ -1,0 +1,121 @@
+//! A running call belongs to its process's lease. Once a lease has ended, the calls that it left without
+//! an outcome are recorded as "outcome unknown".
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use sea_orm::sea_query::OnConflict;
+use sea_orm::{ColumnTrait, DatabaseTransaction, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect};
+
+use super::{Chain, Entry, Payload, action, entry};
+use crate::database::rows::{audit_head, instance};
+use crate::database::{AsJson, Database};
+use crate::ids::{OrganizationId, RunId};
+use crate::time::Time;
+use crate::{Gatehouse, Result};
+
+const LEASE: Duration = Duration::from_secs(15);
+
+pub struct Lease {
+    pub instance_id: i64,
+    /// Where each call that awaits its outcome stands in its chain.
+    open: HashMap<RunId, (OrganizationId, i64)>,
+}
+
+impl Lease {
+    pub fn new() -> Self {
+        Self { instance_id: rand::random::<i32>().into(), open: HashMap::new() }
+    }
+
+    pub fn track(&mut self, written: &Entry) {
+        match (written.run_id, written.instance_id) {
+            (Some(run), Some(_)) => _ = self.open.insert(run, (written.organization_id, written.sequence)),
+            (Some(run), None) if action::OUTCOMES.contains(&written.action.as_str()) => _ = self.open.remove(&run),
+            _ => {}
+        }
+    }
+
+    /// Also notes up to where each chain holds no open call of ours, which bounds the search after a crash.
+    pub async fn renew(&self, database: &Database) -> Result<()> {
+        let heads = audit_head::Entity::find().all(&database.writer).await?;
+        let mut settled: HashMap<_, _> = heads.iter().map(|head| (head.organization_id, head.sequence)).collect();
+        for (organization, sequence) in self.open.values() {
+            settled.entry(*organization).and_modify(|mark| *mark = (*mark).min(sequence - 1));
+        }
+        let row =
+            instance::Model { id: self.instance_id, lease_ends_at: Time::now().after(LEASE), settled: AsJson(settled) };
+        let renewed = [instance::Column::LeaseEndsAt, instance::Column::Settled];
+        instance::Entity::insert(row.into_active_model())
+            .on_conflict(OnConflict::column(instance::Column::Id).update_columns(renewed).to_owned())
+            .exec_without_returning(&database.writer)
+            .await?;
+        Ok(())
+    }
+}
+
+impl Gatehouse {
+    pub(crate) async fn close_ended_leases(&self) -> Result<()> {
+        let others = instance::Entity::find().filter(instance::Column::Id.ne(self.audit.instance_id));
+        for other in others.all(&self.database.reader).await? {
+            // One process at a time opens a SQLite folder, so any other is gone.
+            if self.database.is_sqlite() || other.lease_ends_at < Time::now() {
+                self.close_lease(other.id).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn close_lease(&self, instance_id: i64) -> Result<()> {
+        let transaction = self.database.begin_write().await?;
+        let Some(ended) = instance::Entity::find_by_id(instance_id).lock_exclusive().one(&transaction).await? else {
+            return Ok(());
+        };
+        for head in
+            audit_head::Entity::find().order_by_asc(audit_head::Column::OrganizationId).all(&transaction).await?
+        {
+            let settled = ended.settled.get(&head.organization_id).copied().unwrap_or(0);
+            if head.sequence == settled {
+                continue;
+            }
+            let chain = Chain::lock(&transaction, head.organization_id).await?;
+            let mut outcomes = unknown_outcomes(&transaction, head.organization_id, instance_id, settled).await?;
+            if let Some(chain) = chain.filter(|_| !outcomes.is_empty()) {
+                chain.append(&transaction, &self.keys, outcomes.iter_mut().collect()).await?;
+            }
+        }
+        instance::Entity::delete_by_id(instance_id).exec(&transaction).await?;
+        Ok(transaction.commit().await?)
+    }
+}
+
+async fn unknown_outcomes(
+    transaction: &DatabaseTransaction,
+    organization: OrganizationId,
+    instance_id: i64,
+    settled: i64,
+) -> Result<Vec<Entry>> {
+    let tail = || {
+        entry::Entity::find()
+            .filter(entry::Column::OrganizationId.eq(organization))
+            .filter(entry::Column::Sequence.gt(settled))
+    };
+    let runs = || tail().select_only().column(entry::Column::RunId);
+    let ended =
+        runs().filter(entry::Column::Action.is_in(action::OUTCOMES)).into_tuple::<RunId>().all(transaction).await?;
+    let ended: HashSet<_> = ended.into_iter().collect();
+    let begun = runs().filter(entry::Column::InstanceId.eq(instance_id)).into_tuple::<RunId>().all(transaction).await?;
+    let mut outcomes = Vec::new();
+    for run in begun.into_iter().filter(|run| !ended.contains(run)) {
+        let start = entry::Entity::find()
+            .filter(entry::Column::RunId.eq(run))
+            .filter(entry::Column::InstanceId.eq(instance_id));
+        let reason = "outcome unknown: Gatehouse stopped while the call was running, and will not send it again";
+        outcomes.extend(
+            start
+                .one(transaction)
+                .await?
+                .map(|start| start.header().followed_by(action::RUN_UNKNOWN, Payload::new().with("reason", &reason))),
+        );
+    }
+    Ok(outcomes)
+}

@@ -1,0 +1,40 @@
+//! The record: one hash chain for each organization.
+
+mod chain;
+mod checkpoint;
+mod entry;
+mod events_export;
+mod export;
+mod lease;
+mod payload;
+mod runs;
+mod search;
+mod signing;
+mod verify;
+mod writer;
+
+pub(crate) use chain::Chain;
+pub use checkpoint::Model as Checkpoint;
+pub use entry::Model as Entry;
+pub(crate) use entry::Party;
+pub use events_export::Format;
+pub(crate) use payload::Payload;
+pub use runs::{Run, RunDetail, RunFilter, RunOutcome, RunStatus, RunStep};
+pub use search::{AuditEvent, AuditFilter};
+pub use verify::{Flaw, FlawKind, Trust, Verification, Verifier};
+pub(crate) use writer::{AuditWriter, Recorded};
+
+/// The actions that Gatehouse itself reads back. A change is `KIND.create`, `KIND.update` and the like.
+pub mod action {
+    /// The gate let the call through. This entry is on disk before the upstream hears of the call.
+    pub const RUN: &str = "tool.run";
+    pub const RUN_DENIED: &str = "tool.run.denied";
+    pub const RUN_SUCCEEDED: &str = "tool.run.success";
+    pub const RUN_FAILED: &str = "tool.run.failed";
+    pub const RUN_CANCELLED: &str = "tool.run.cancelled";
+    pub const RUN_UNKNOWN: &str = "tool.run.unknown";
+    /// The writer found the chain's head changed by someone else.
+    pub const TAMPERING: &str = "audit.tampering";
+
+    pub const OUTCOMES: [&str; 4] = [RUN_SUCCEEDED, RUN_FAILED, RUN_CANCELLED, RUN_UNKNOWN];
+}

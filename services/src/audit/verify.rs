@@ -1,0 +1,170 @@
+//! Checks a chain, entry by entry and in constant memory. Reads no database, so it also works offline.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::chain::GENESIS;
+use super::{Checkpoint, Entry, action};
+use crate::ids::OrganizationId;
+use crate::secrets::digest;
+
+const MAX_FLAWS_LISTED: usize = 100;
+
+/// What the verifier believes, given apart from the chain. A forger can put any key into an export.
+#[derive(Default)]
+pub struct Trust {
+    pub public_key: Option<Vec<u8>>,
+    /// The chain must reach this checkpoint. Its key is trusted too, unless another is given.
+    pub checkpoint: Option<Checkpoint>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Verification {
+    pub valid: bool,
+    pub entries: u64,
+    /// Checkpoints signed by a trusted key.
+    pub checkpoints: u64,
+    pub head_sequence: i64,
+    /// Entries after the last trusted checkpoint.
+    pub unsigned_entries: i64,
+    /// The first hundred.
+    pub flaws: Vec<Flaw>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Flaw {
+    pub sequence: i64,
+    pub kind: FlawKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FlawKind {
+    Unreadable,
+    Gap,
+    HashMismatch,
+    PayloadMismatch,
+    UnknownKey,
+    CheckpointSignature,
+    CheckpointMismatch,
+    CutOff,
+    Tampering,
+}
+
+/// How a checkpoint stands among an export's entries.
+#[derive(Serialize, Deserialize)]
+pub(super) struct CheckpointLine {
+    pub checkpoint: Checkpoint,
+}
+
+pub struct Verifier {
+    trust: Trust,
+    organization: Option<OrganizationId>,
+    hash: Vec<u8>,
+    signed_through: i64,
+    report: Verification,
+}
+
+impl Verifier {
+    pub fn new(mut trust: Trust) -> Self {
+        trust.public_key = trust.public_key.or_else(|| Some(trust.checkpoint.as_ref()?.public_key.clone()));
+        Self { trust, organization: None, hash: GENESIS.into(), signed_through: 0, report: Verification::default() }
+    }
+
+    /// Takes the next line of an export.
+    pub fn line(&mut self, line: &str) {
+        let line = line.trim_start_matches('\u{feff}').trim_ascii();
+        let read = match line {
+            "" => Ok(()),
+            _ if line.starts_with(r#"{"checkpoint""#) => {
+                serde_json::from_str(line).map(|CheckpointLine { checkpoint }| self.checkpoint(&checkpoint))
+            }
+            _ => serde_json::from_str(line).map(|entry| self.entry(entry)),
+        };
+        if let Err(cause) = read {
+            let after = self.report.head_sequence;
+            self.flaw(after + 1, FlawKind::Unreadable, format!("the line after entry {after} is no entry: {cause}"));
+        }
+    }
+
+    pub(super) fn entry(&mut self, entry: Entry) {
+        let (sequence, expected) = (entry.sequence, self.report.head_sequence.saturating_add(1));
+        if sequence != expected {
+            let message = format!("entry {sequence} stands where {expected} should: entries were removed or reordered");
+            self.flaw(sequence, FlawKind::Gap, message);
+        } else if entry.hash_after(&self.hash) != entry.hash {
+            let message = format!("entry {sequence} does not match its hash: it was edited, moved or replaced");
+            self.flaw(sequence, FlawKind::HashMismatch, message);
+        }
+        if entry.payload.as_ref().map(digest).as_ref() != Some(&entry.payload_digest) {
+            self.flaw(
+                sequence,
+                FlawKind::PayloadMismatch,
+                format!("the payload of entry {sequence} was edited or removed"),
+            );
+        }
+        if entry.action == action::TAMPERING {
+            self.flaw(
+                sequence,
+                FlawKind::Tampering,
+                format!("Gatehouse found the chain rebuilt or cut off before entry {sequence}"),
+            );
+        }
+        self.report.entries += 1;
+        (self.report.head_sequence, self.hash) = (sequence, entry.hash);
+        self.organization = Some(entry.organization_id);
+        if let Some(given) = self.trust.checkpoint.take_if(|given| given.sequence == sequence) {
+            self.checkpoint(&given);
+        }
+    }
+
+    /// Takes a checkpoint, right after the entry that it signs.
+    pub(super) fn checkpoint(&mut self, checkpoint: &Checkpoint) {
+        let (sequence, head) = (checkpoint.sequence, self.report.head_sequence);
+        let is_trusted = self.trust.public_key.as_ref().map(|key| *key == checkpoint.public_key);
+        let (kind, problem) = if !checkpoint.has_valid_signature() {
+            (FlawKind::CheckpointSignature, "has a wrong signature".into())
+        } else if is_trusted == Some(false) {
+            (FlawKind::UnknownKey, "is signed by another key".into())
+        } else if self.organization.is_some_and(|ours| ours != checkpoint.organization_id) {
+            (FlawKind::CheckpointMismatch, "belongs to another organization".into())
+        } else if sequence > head {
+            (FlawKind::CutOff, format!("lies beyond entry {head}: the tail was cut off"))
+        } else if sequence < head || checkpoint.hash != self.hash {
+            (FlawKind::CheckpointMismatch, "signs another history: the chain was rebuilt".into())
+        } else {
+            if is_trusted.is_some() && sequence > self.signed_through {
+                self.report.checkpoints += 1;
+                self.signed_through = sequence;
+            }
+            return;
+        };
+        self.flaw(sequence, kind, format!("the checkpoint at entry {sequence} {problem}"));
+    }
+
+    pub(super) fn ends_at(&self, sequence: i64, hash: &[u8]) -> bool {
+        self.report.head_sequence == sequence && self.hash == hash
+    }
+
+    pub(super) fn flaw(&mut self, sequence: i64, kind: FlawKind, message: String) {
+        if self.report.flaws.len() < MAX_FLAWS_LISTED {
+            self.report.flaws.push(Flaw { sequence, kind, message });
+        }
+    }
+
+    pub fn finish(mut self) -> Verification {
+        if let Some(unreached) = self.trust.checkpoint.take() {
+            self.checkpoint(&unreached);
+        }
+        if self.report.entries == 0 {
+            self.flaw(
+                1,
+                FlawKind::CutOff,
+                "there is no entry, though every chain begins with its organization's creation".into(),
+            );
+        }
+        let unsigned_entries = self.report.head_sequence.saturating_sub(self.signed_through);
+        Verification { valid: self.report.flaws.is_empty(), unsigned_entries, ..self.report }
+    }
+}

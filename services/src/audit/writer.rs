@@ -1,0 +1,156 @@
+//! The one task that writes calls down. It commits in groups: whatever queued during the last sync goes
+//! into the next transaction.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout_at};
+
+use super::lease::Lease;
+use super::{Chain, Entry};
+use crate::database::Database;
+use crate::secrets::SigningKeys;
+use crate::{Error, Result};
+
+const MAX_GROUP: usize = 1024;
+/// How long an outcome waits for a call's commit to ride, before it gets a sync of its own.
+const OUTCOME_PATIENCE: Duration = Duration::from_millis(5);
+const PATIENCE_AFTER_FAILURE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Recorded {
+    /// Committed and synced.
+    Durably,
+    /// Not written: the configuration has changed since the decision, which must be made again.
+    Stale,
+}
+
+#[derive(Default)]
+struct Job {
+    entry: Option<Entry>,
+    /// The version of the configuration that the entry's decision rests on.
+    decided_at: Option<i64>,
+    is_stale: bool,
+    renews_lease: bool,
+    waiter: Option<oneshot::Sender<Result<Recorded>>>,
+}
+
+/// The queue has no bound of its own: each job belongs to a request in progress or to a call that was admitted.
+pub struct AuditWriter {
+    queue: mpsc::UnboundedSender<Box<Job>>,
+    pub instance_id: i64,
+}
+
+impl AuditWriter {
+    pub async fn start(database: Database, keys: Arc<SigningKeys>) -> Result<Self> {
+        let lease = Lease::new();
+        lease.renew(&database).await?;
+        let (queue, jobs) = mpsc::unbounded_channel();
+        let writer = Self { queue, instance_id: lease.instance_id };
+        tokio::spawn(Task { database, keys, lease }.run(jobs));
+        Ok(writer)
+    }
+
+    /// Returns once the entry is on disk, unless the configuration is no longer at `decided_at`.
+    pub async fn record_decision(&self, entry: Entry, decided_at: i64) -> Result<Recorded> {
+        self.wait_for(Job { entry: Some(entry), decided_at: Some(decided_at), ..Job::default() }).await
+    }
+
+    /// Queues the entry for the next group. If that fails it is tried again, until it is written.
+    pub fn record_soon(&self, entry: Entry) {
+        _ = self.queue.send(Box::new(Job { entry: Some(entry), ..Job::default() }));
+    }
+
+    /// Waits until all that is queued is written.
+    pub async fn flush(&self) -> Result<()> {
+        self.wait_for(Job::default()).await.map(drop)
+    }
+
+    pub async fn renew_lease(&self) -> Result<()> {
+        self.wait_for(Job { renews_lease: true, ..Job::default() }).await.map(drop)
+    }
+
+    async fn wait_for(&self, job: Job) -> Result<Recorded> {
+        let (waiter, recorded) = oneshot::channel();
+        _ = self.queue.send(Box::new(Job { waiter: Some(waiter), ..job }));
+        recorded.await.map_err(Error::internal)?
+    }
+}
+
+struct Task {
+    database: Database,
+    keys: Arc<SigningKeys>,
+    lease: Lease,
+}
+
+#[expect(clippy::vec_box, reason = "jobs arrive boxed, and are large to move")]
+impl Task {
+    async fn run(mut self, mut jobs: mpsc::UnboundedReceiver<Box<Job>>) {
+        let mut group = Vec::new();
+        loop {
+            let patience = if group.is_empty() { OUTCOME_PATIENCE } else { PATIENCE_AFTER_FAILURE };
+            if group.is_empty() && jobs.recv_many(&mut group, MAX_GROUP).await == 0 {
+                return;
+            }
+            let deadline = Instant::now() + patience;
+            while group.iter().all(|job| job.waiter.is_none()) {
+                match timeout_at(deadline, jobs.recv_many(&mut group, MAX_GROUP)).await {
+                    Ok(0) => return,
+                    Ok(_) => {}
+                    Err(_) => break,
+                }
+            }
+            let written = self.commit(&mut group, &mut jobs).await;
+            if let Err(error) = &written {
+                error.log_cause();
+            }
+            group.retain_mut(|job| match job.waiter.take() {
+                Some(waiter) => {
+                    _ = waiter
+                        .send(written.clone().map(|()| if job.is_stale { Recorded::Stale } else { Recorded::Durably }));
+                    false
+                }
+                None => written.is_err(),
+            });
+        }
+    }
+
+    async fn commit(&mut self, group: &mut Vec<Box<Job>>, jobs: &mut mpsc::UnboundedReceiver<Box<Job>>) -> Result<()> {
+        if group.iter().any(|job| job.entry.is_some()) {
+            let transaction = self.database.begin_write().await?;
+            // More came while the transaction began, and one sync serves them all.
+            group.extend(std::iter::from_fn(|| jobs.try_recv().ok()).take(MAX_GROUP));
+            // In order, so that two replicas never wait for each other's locks.
+            let organizations: BTreeSet<_> =
+                group.iter().flat_map(|job| &job.entry).map(|entry| entry.organization_id).collect();
+            for organization in organizations {
+                let chain = Chain::lock(&transaction, organization).await?;
+                let version = chain.as_ref().map(Chain::configuration_version);
+                let entries = group.iter_mut().filter_map(|job| {
+                    let entry = job.entry.as_mut().filter(|entry| entry.organization_id == organization)?;
+                    job.is_stale = job.decided_at.is_some() && job.decided_at != version;
+                    (!job.is_stale).then_some(entry)
+                });
+                let entries = entries.collect();
+                if let Some(chain) = chain {
+                    chain.append(&transaction, &self.keys, entries).await?;
+                }
+            }
+            transaction.commit().await?;
+            group
+                .iter()
+                .filter(|job| !job.is_stale)
+                .flat_map(|job| &job.entry)
+                .for_each(|entry| self.lease.track(entry));
+        }
+        // A failure here must not undo the good news for the entries above.
+        if group.iter().any(|job| job.renews_lease)
+            && let Err(error) = self.lease.renew(&self.database).await
+        {
+            error.log_cause();
+        }
+        Ok(())
+    }
+}

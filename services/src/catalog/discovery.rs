@@ -1,0 +1,254 @@
+//! Keeps the stored tools in step with what each server offers.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::json;
+use utoipa::ToSchema;
+
+use super::definition::Outline;
+use super::endpoint::Target;
+use super::names::Namer;
+use super::{Connection, LiveConnection, RESERVED_PREFIX};
+use crate::access::{Caller, Right};
+use crate::audit::Party;
+use crate::database::rows::{connection, tool};
+use crate::ids::{ConnectionId, OrganizationId, ToolId};
+use crate::json::Object;
+use crate::resource::{Resource, find};
+use crate::secrets::digest;
+use crate::snapshot::Snapshot;
+use crate::time::Time;
+use crate::upstream::{ToolStore, Upstream};
+use crate::{Error, Gatehouse, Result};
+
+const LOG_LINES: usize = 20;
+const MAX_SKIPS_LISTED: usize = 20;
+
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+pub struct Synced {
+    pub tools_created: usize,
+    pub tools_updated: usize,
+    /// Every tool that the server offers.
+    pub tool_ids: Vec<ToolId>,
+    pub skipped: Vec<String>,
+    pub message: String,
+}
+
+/// A connection with what only those who operate it may see.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct ConnectionReport {
+    #[serde(flatten)]
+    pub connection: Connection,
+    /// The last lines that a stdio server wrote to its standard error.
+    pub log: Vec<String>,
+}
+
+impl ConnectionReport {
+    pub(crate) fn of(connection: &Arc<LiveConnection>, snapshot: &Snapshot) -> Self {
+        let log = connection.upstream.as_ref().map(|upstream| upstream.log.text()).unwrap_or_default();
+        let log = snapshot.catalog.redactor.text(&log);
+        let mut log: Vec<_> = log.lines().rev().take(LOG_LINES).map(|line| format!("{line:.500}")).collect();
+        log.reverse();
+        Self { connection: Connection::view(connection, snapshot), log }
+    }
+}
+
+impl Gatehouse {
+    /// Contacts the server now, and tells how it is.
+    pub async fn test_connection(
+        &self,
+        caller: &Caller,
+        organization: OrganizationId,
+        id: ConnectionId,
+    ) -> Result<ConnectionReport> {
+        match self.sync_connection(caller, organization, id).await {
+            Ok(_) | Err(Error::Upstream(_)) => {}
+            Err(error) => return Err(error),
+        }
+        let snapshot = self.fresh_snapshot(organization).await?;
+        Ok(ConnectionReport::of(find::<Connection>(&snapshot, id.0)?, &snapshot))
+    }
+
+    /// Lists the server's tools now. What was created and updated is counted since the last sync by request,
+    /// because Gatehouse also lists them by itself.
+    pub async fn sync_connection(
+        &self,
+        caller: &Caller,
+        organization: OrganizationId,
+        id: ConnectionId,
+    ) -> Result<Synced> {
+        let snapshot = self.authorize(caller, organization, Right::OperateConnections).await?;
+        let connection = find::<Connection>(&snapshot, id.0)?;
+        let checked = match &connection.upstream {
+            Ok(upstream) => upstream.check().await,
+            Err(problem) => Err(problem.clone()),
+        };
+        let failed = |problem| format!("the {} server {problem}", connection.row.name);
+        let synced =
+            checked.map_err(|problem| Error::Upstream(snapshot.catalog.redactor.text(&failed(problem)).into()))?;
+        Ok(Synced { message: format!("{} offers {} tools", connection.row.name, synced.tool_ids.len()), ..synced })
+    }
+
+    /// Waits, at most this long, until each connection's first attempt has ended.
+    pub(crate) async fn until_discovered<'a>(
+        connections: impl Iterator<Item = &'a Arc<LiveConnection>>,
+        patience: Duration,
+    ) {
+        let waits: Vec<_> =
+            connections.flat_map(|connection| &connection.upstream).map(|upstream| upstream.until_known()).collect();
+        _ = tokio::time::timeout(patience, futures_util::future::join_all(waits)).await;
+    }
+
+    /// Retires the upstreams that only `previous` has, and starts those that only `current` has.
+    pub(crate) fn hand_over_upstreams(&self, previous: Option<&Snapshot>, current: Option<&Snapshot>) {
+        for (_, upstream) in upstreams_only_in(previous, current) {
+            upstream.retire();
+        }
+        for (connection, upstream) in upstreams_only_in(current, previous) {
+            let store = Discovery {
+                house: self.me.clone(),
+                organization: connection.organization_id,
+                connection: connection.id,
+                upstream: Arc::downgrade(upstream),
+            };
+            self.background.spawn(upstream.clone().supervise(store, self.background.clone()));
+        }
+    }
+}
+
+fn upstreams_only_in<'a>(
+    one: Option<&'a Snapshot>,
+    other: Option<&'a Snapshot>,
+) -> impl Iterator<Item = (&'a connection::Model, &'a Arc<Upstream>)> {
+    one.into_iter().flat_map(|one| one.catalog.connections.values()).filter_map(move |connection| {
+        let upstream = connection.upstream.as_ref().ok()?;
+        let counterpart =
+            other.and_then(|other| other.catalog.connections.get(&connection.row.id)?.upstream.as_ref().ok());
+        counterpart.is_none_or(|counterpart| !Arc::ptr_eq(counterpart, upstream)).then_some((&connection.row, upstream))
+    })
+}
+
+struct Discovery {
+    house: Weak<Gatehouse>,
+    organization: OrganizationId,
+    connection: ConnectionId,
+    upstream: Weak<Upstream>,
+}
+
+/// What must be written to bring a connection's tools up to date.
+#[derive(Default)]
+struct Difference {
+    created: Vec<tool::Model>,
+    updated: Vec<tool::Model>,
+    synced: Synced,
+}
+
+impl ToolStore for Discovery {
+    async fn store(&self, definitions: Vec<String>) -> Result<Synced> {
+        let house = self.house.upgrade().ok_or_else(|| Error::internal("Gatehouse has stopped"))?;
+        // Nearly always nothing has changed, and then the chain's lock is not needed.
+        let snapshot = house.snapshots.get(self.organization).ok_or_else(superseded)?;
+        let Difference { created, updated, synced } = compare(&snapshot, self.connection_in(&snapshot)?, &definitions);
+        if created.is_empty() && updated.is_empty() {
+            return Ok(synced);
+        }
+        let mut change = house.begin_change_by(Party::system(), self.organization).await?;
+        let connection = self.connection_in(&change.before)?.clone();
+        let Difference { created, updated, synced } = compare(&change.before, &connection, &definitions);
+        for (row, is_new) in
+            created.into_iter().map(|row| (row, true)).chain(updated.into_iter().map(|row| (row, false)))
+        {
+            let details = json!({"id": row.id, "class": row.proposed_class, "is_offered": row.is_offered, "sha256": hex::encode(digest(&row.definition))});
+            let target = format!("{}/{}", connection.row.name, row.name);
+            let verb = change.put(row, is_new).await?;
+            change.record(&format!("tool.{verb}"), &target, Some(connection.row.environment_id), &details);
+        }
+        change.commit().await.map(|_| synced)
+    }
+}
+
+impl Discovery {
+    fn connection_in<'a>(&self, snapshot: &'a Snapshot) -> Result<&'a Arc<LiveConnection>> {
+        let is_ours = |upstream: &Arc<Upstream>| std::ptr::eq(Arc::as_ptr(upstream), self.upstream.as_ptr());
+        let connection = snapshot.catalog.connections.get(&self.connection);
+        connection.filter(|connection| connection.upstream.as_ref().is_ok_and(is_ours)).ok_or_else(superseded)
+    }
+}
+
+fn superseded() -> Error {
+    Error::Conflict("the connection was changed meanwhile".into())
+}
+
+fn compare(snapshot: &Snapshot, connection: &LiveConnection, definitions: &[String]) -> Difference {
+    let mut stored: HashMap<_, _> =
+        snapshot.catalog.tools_of(&connection.row).map(|tool| (tool.row.name.as_str(), &tool.row)).collect();
+    let mut namer = Namer::beside(&connection.row, &snapshot.catalog);
+    let (mut difference, mut seen, now) = (Difference::default(), HashSet::new(), Time::now());
+    for definition in definitions {
+        let definition = snapshot.catalog.redactor.json(definition).into_owned();
+        let outline = Outline::read(&definition).and_then(|outline| match () {
+            () if outline.name.starts_with(RESERVED_PREFIX)
+                && matches!(connection.target, Target::Command | Target::Server(_)) =>
+            {
+                Err(format!("names that begin with {RESERVED_PREFIX} are reserved"))
+            }
+            () if !seen.insert(outline.name.clone()) => Err("it is listed twice, and the first counts".into()),
+            () => Ok(outline),
+        });
+        let outline = match outline {
+            Ok(outline) => outline,
+            Err(problem) => {
+                let name = Object::parse(&definition).and_then(|tool| tool.read::<String>("name")).unwrap_or_default();
+                difference.synced.skipped.push(format!("{name:.64}: {problem:.200}"));
+                continue;
+            }
+        };
+        let Some(old) = stored.remove(outline.name.as_str()) else {
+            difference.created.push(new_tool(&connection.row, &outline, definition, &mut namer));
+            continue;
+        };
+        difference.synced.tool_ids.push(old.id);
+        if old.definition != definition || !old.is_offered {
+            let proposed_class = outline.proposed_class();
+            difference.updated.push(tool::Model {
+                definition,
+                proposed_class,
+                is_offered: true,
+                updated_at: now,
+                ..old.clone()
+            });
+        }
+    }
+    // A tool that has gone keeps its row, so that no other takes its name.
+    let withdrawn = stored.into_values().filter(|old| old.is_offered);
+    difference.updated.extend(withdrawn.map(|old| tool::Model { is_offered: false, updated_at: now, ..old.clone() }));
+    let synced = &mut difference.synced;
+    synced.tool_ids.extend(difference.created.iter().map(|tool| tool.id));
+    synced.skipped.truncate(MAX_SKIPS_LISTED);
+    (synced.tools_created, synced.tools_updated) = (difference.created.len(), difference.updated.len());
+    difference
+}
+
+pub(super) fn new_tool(
+    connection: &connection::Model,
+    outline: &Outline,
+    definition: String,
+    namer: &mut Namer,
+) -> tool::Model {
+    tool::Model {
+        id: ToolId::generate(),
+        created_at: Time::now(),
+        updated_at: Time::now(),
+        organization_id: connection.organization_id,
+        environment_id: connection.environment_id,
+        connection_id: connection.id,
+        name: outline.name.clone(),
+        exposed_name: namer.name(&outline.name),
+        definition,
+        proposed_class: outline.proposed_class(),
+        is_offered: true,
+    }
+}

@@ -1,0 +1,182 @@
+//! The catalog's part of a snapshot.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, OnceLock};
+
+use sea_orm::ConnectionTrait;
+use secrecy::{ExposeSecret, SecretString};
+
+use super::ToolClass;
+use super::definition::Definition;
+use super::endpoint::{self, Target};
+use crate::database::owned_by;
+use crate::database::rows::{connection, organization, secret, tool};
+use crate::files::{ToolSpec, texts_to_redact};
+use crate::ids::{ConnectionId, EnvironmentId, ToolId};
+use crate::policy::{ToolFacts, ToolRules};
+use crate::resource::Named;
+use crate::secrets::{Owner, Redactor};
+use crate::snapshot::{Snapshot, by_id};
+use crate::upstream::Upstream;
+use crate::{Gatehouse, Result};
+
+pub type Secrets = HashMap<String, SecretString>;
+
+pub struct Catalog {
+    pub connections: BTreeMap<ConnectionId, Arc<LiveConnection>>,
+    pub tools: BTreeMap<ToolId, Arc<LiveTool>>,
+    /// By the name that clients see.
+    exposed: HashMap<EnvironmentId, BTreeMap<String, Arc<LiveTool>>>,
+    /// Knows this organization's secrets and the installation's.
+    pub redactor: Arc<Redactor>,
+}
+
+pub struct LiveConnection {
+    pub(crate) row: connection::Model,
+    pub(super) secrets: Secrets,
+    pub(crate) target: Target,
+    /// Or why nothing is started, as words that complete "the NAME server ...".
+    pub(crate) upstream: Result<Arc<Upstream>, String>,
+}
+
+pub struct LiveTool {
+    pub(crate) row: tool::Model,
+    pub(crate) connection: Arc<LiveConnection>,
+    /// `connection/tool`
+    pub(crate) full_name: String,
+    pub(crate) definition: Arc<Definition>,
+    rules: OnceLock<ToolRules>,
+}
+
+impl Catalog {
+    /// Takes over from `previous` the upstreams and compiled schemas that have not changed.
+    pub async fn load(
+        house: &Gatehouse,
+        database: &impl ConnectionTrait,
+        organization: &organization::Model,
+        previous: Option<&Self>,
+    ) -> Result<Self> {
+        let vault = house.vault.load_full();
+        let mut redacted: Vec<String> = vault
+            .master_keys()
+            .iter()
+            .chain([&house.cli_credential])
+            .map(|secret| secret.expose_secret().into())
+            .collect();
+        let mut secrets = HashMap::<_, Secrets>::new();
+        for row in owned_by::<secret::Entity>(database, organization.id).await? {
+            // One that does not open counts as missing, which stops only its own connection.
+            if let Some(value) = vault.open(&row.owner(), &row.ciphertext) {
+                redacted.extend(texts_to_redact(&row.name, value.expose_secret()));
+                secrets.entry(row.connection_id).or_default().insert(row.name, value);
+            }
+        }
+        let connections = owned_by::<connection::Entity>(database, organization.id).await?.into_iter().map(|row| {
+            let secrets = secrets.remove(&Some(row.id)).unwrap_or_default();
+            let running = previous.and_then(|previous| previous.connections.get(&row.id)?.upstream.as_ref().ok());
+            let upstream =
+                endpoint::build(house, organization, &row, &secrets).map(|(endpoint, timeout)| match running {
+                    Some(running) if running.endpoint == endpoint && running.timeout == timeout => running.clone(),
+                    _ => Arc::new(Upstream::new(endpoint, timeout, &house.stopping)),
+                });
+            Arc::new(LiveConnection { target: Target::of(house, &row.spec, &secrets), row, secrets, upstream })
+        });
+        let connections = by_id(connections, |connection| connection.row.id);
+        let tools = owned_by::<tool::Entity>(database, organization.id).await?.into_iter().filter_map(|row| {
+            let connection = connections.get(&row.connection_id)?.clone();
+            let unchanged = previous
+                .and_then(|previous| previous.tools.get(&row.id))
+                .filter(|old| old.row.definition == row.definition && old.row.exposed_name == row.exposed_name);
+            let definition = unchanged.map_or_else(Arc::default, |old| old.definition.clone());
+            let full_name = format!("{}/{}", connection.row.name, row.name);
+            Some(Arc::new(LiveTool { row, connection, full_name, definition, rules: OnceLock::new() }))
+        });
+        let tools = by_id(tools, |tool| tool.row.id);
+        let mut exposed = HashMap::<_, BTreeMap<_, _>>::new();
+        for tool in tools.values() {
+            exposed.entry(tool.row.environment_id).or_default().insert(tool.row.exposed_name.clone(), tool.clone());
+        }
+        Ok(Self { connections, tools, exposed, redactor: Arc::new(Redactor::new(redacted)?) })
+    }
+
+    /// In the order of the names that clients see.
+    pub fn tools_in(&self, environment: EnvironmentId) -> impl Iterator<Item = &Arc<LiveTool>> {
+        self.exposed.get(&environment).into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub fn tools_of(&self, connection: &connection::Model) -> impl Iterator<Item = &Arc<LiveTool>> {
+        self.tools_in(connection.environment_id).filter(|tool| tool.row.connection_id == connection.id)
+    }
+
+    pub fn exposed_as(&self, environment: EnvironmentId, name: &str) -> Option<&Arc<LiveTool>> {
+        self.exposed.get(&environment)?.get(name)
+    }
+
+    /// The tools that a name other than the exposed one may mean: `connection/tool`, an id, or a bare name.
+    pub fn also_known_as(&self, environment: EnvironmentId, name: &str) -> Vec<&Arc<LiveTool>> {
+        let id = name.parse().ok();
+        let mut exact = self.tools_in(environment).filter(|tool| tool.full_name == name || Some(tool.row.id) == id);
+        match exact.next() {
+            Some(tool) => vec![tool],
+            None => self.tools_in(environment).filter(|tool| tool.row.name == name && tool.row.is_offered).collect(),
+        }
+    }
+}
+
+impl secret::Model {
+    pub fn owner(&self) -> Owner<'static> {
+        Owner::Organization {
+            organization: self.organization_id,
+            object: self.connection_id.map_or(self.id.0, |id| id.0),
+        }
+    }
+}
+
+impl LiveConnection {
+    pub(crate) fn named(&self) -> Named {
+        Named { id: self.row.id.0, name: self.row.name.clone() }
+    }
+}
+
+impl LiveTool {
+    pub(crate) fn named(&self) -> Named {
+        Named { id: self.row.id.0, name: self.row.name.clone() }
+    }
+
+    pub(super) fn settings(&self) -> Option<&ToolSpec> {
+        self.connection.row.spec.tools.get(&self.row.name)
+    }
+
+    /// An admin's word overrides what the upstream proposes.
+    pub(crate) fn class(&self) -> ToolClass {
+        self.settings().and_then(|settings| settings.class).unwrap_or(self.row.proposed_class)
+    }
+
+    pub(super) fn is_enabled(&self) -> bool {
+        self.settings().is_none_or(|settings| settings.enabled != Some(false))
+    }
+
+    /// Its server, or why nobody can call it. A server that is merely down keeps its tools.
+    pub(crate) fn upstream(&self) -> Result<&Arc<Upstream>, String> {
+        let server = &self.connection.row.name;
+        match &self.connection.upstream {
+            Err(problem) => Err(format!("the {server} server {problem}")),
+            Ok(_) if !self.is_enabled() => Err("an admin has disabled it".into()),
+            Ok(_) if !self.row.is_offered => Err(format!("the {server} server does not offer it")),
+            Ok(upstream) => Ok(upstream),
+        }
+    }
+
+    pub(crate) fn rules(&self, snapshot: &Snapshot) -> &ToolRules {
+        self.rules.get_or_init(|| {
+            let (environment, row) = (self.row.environment_id, &self.row);
+            let facts = ToolFacts {
+                connection: &self.connection.row.name,
+                name: &row.name,
+                exposed_name: &row.exposed_name,
+                class: self.class(),
+            };
+            snapshot.policies.set.rules_for(environment, snapshot.environment_name(environment), &facts)
+        })
+    }
+}

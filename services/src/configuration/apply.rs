@@ -1,0 +1,277 @@
+//! Makes the stored configuration agree with a document, in one transaction.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::EVERY_ENVIRONMENT;
+use crate::access::{Agent, Caller, Environment, EnvironmentInput, Right};
+use crate::catalog::{Connection, ConnectionReport};
+use crate::change::Change;
+use crate::files::{Document, PolicySpec};
+use crate::ids::{AgentId, EnvironmentId};
+use crate::policies::{BindingScope, Policy, PolicyDraft, RuleAction, RulesJson, StoredRule};
+use crate::resource::{Editable, Named, Resource, find_named};
+use crate::snapshot::Snapshot;
+use crate::{Error, Gatehouse, Result};
+
+/// How long `apply` waits for new servers to list their tools. A slower one goes on starting.
+const DISCOVERY_PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default)]
+pub struct ApplyOptions {
+    /// Report what would change, and change nothing.
+    pub dry_run: bool,
+    /// Also delete the environment's objects that the document does not name.
+    pub prune: bool,
+    /// Leave a connection alone if one of its name exists.
+    pub keep_connections: bool,
+    /// Return without waiting for new servers to list their tools.
+    pub no_wait: bool,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Applied {
+    pub organization: Named,
+    pub environment: Named,
+    pub changes: Vec<Step>,
+    /// Each rule of the environment that can set aside one of the organization's.
+    pub overrides: Vec<String>,
+    pub notes: Vec<String>,
+    /// The document's connections. Empty in a dry run, which starts nothing.
+    pub connections: Vec<ConnectionReport>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Step {
+    pub action: String,
+    pub target: String,
+}
+
+impl Gatehouse {
+    /// An error's field is a path into the document.
+    pub async fn apply(&self, caller: &Caller, document: Document, options: ApplyOptions) -> Result<Applied> {
+        let mut change =
+            match (self.find_organization(caller, document.organization.as_deref()).await, &document.organization) {
+                (Err(Error::NotFound(_)), Some(name)) if caller.is_superuser() => {
+                    self.found_organization(caller, name).await.map_err(|error| error.renamed("organization"))?
+                }
+                (organization, _) => self.begin_change(caller, organization?, Right::ChangeConfiguration).await?,
+            };
+        let named_connections: Vec<String> = document.connections.keys().cloned().collect();
+        let mut applier = Applier::new(&mut change, document.environment.as_deref()).await?;
+        applier.apply(document, options).await?;
+        let Applier { environment, notes, .. } = applier;
+        let changes: Vec<_> =
+            change.steps().map(|(action, target)| Step { action: action.into(), target: target.into() }).collect();
+        let mut after = if options.dry_run { Arc::new(change.preview().await?) } else { change.commit().await? };
+        let named = |snapshot: &Snapshot| -> Vec<_> {
+            let found =
+                named_connections.iter().filter_map(|name| find_named::<Connection>(snapshot, Some(environment), name));
+            found.filter(|_| !options.dry_run).cloned().collect()
+        };
+        if !options.dry_run && !options.no_wait {
+            Self::until_discovered(named(&after).iter(), DISCOVERY_PATIENCE).await;
+            after = self.fresh_snapshot(after.id()).await?;
+        }
+        let overrides = after.policies.set.overrides().into_iter().filter(|found| found.environment == environment);
+        Ok(Applied {
+            organization: after.named(),
+            environment: after.named_environment(environment),
+            changes,
+            overrides: overrides
+                .map(|found| format!("\"{}\" overrides the organization's \"{}\"", found.rule, found.sets_aside))
+                .collect(),
+            notes,
+            connections: named(&after).iter().map(|connection| ConnectionReport::of(connection, &after)).collect(),
+        })
+    }
+}
+
+pub(super) struct Applier<'c, 'h> {
+    change: &'c mut Change<'h>,
+    before: Arc<Snapshot>,
+    pub environment: EnvironmentId,
+    /// The environment's agents as the change leaves them.
+    agents: HashMap<String, AgentId>,
+    notes: Vec<String>,
+}
+
+impl<'c, 'h> Applier<'c, 'h> {
+    /// Creates the environment if there is none of that name.
+    pub async fn new(change: &'c mut Change<'h>, environment: Option<&str>) -> Result<Self> {
+        let before = change.before.clone();
+        let environment = match before.environment(environment) {
+            Ok(found) => found.id,
+            Err(_) => {
+                let input = EnvironmentInput { name: Some(environment.unwrap_or("dev").into()), stage: None };
+                Environment::save(change, None, input).await.map_err(|error| error.renamed("environment"))?
+            }
+        };
+        let agents = before.agents.values().filter(|agent| agent.row.environment_id == environment);
+        let agents = agents.map(|agent| (agent.row.name.clone(), agent.row.id)).collect();
+        Ok(Self { change, before, environment, agents, notes: Vec::new() })
+    }
+
+    pub async fn apply(&mut self, document: Document, options: ApplyOptions) -> Result<()> {
+        let (before, environment) = (self.before.clone(), self.environment);
+        if options.prune {
+            self.prune::<Connection, _>(Some(environment), &document.connections).await?;
+            self.prune::<Agent, _>(Some(environment), &document.agents).await?;
+            self.prune::<Policy, _>(Some(environment), &document.policies).await?;
+            if let Some(policies) = &document.organization_policies {
+                self.prune::<Policy, _>(None, policies).await?;
+            }
+            self.agents.retain(|name, _| document.agents.contains_key(name));
+        }
+        for (name, spec) in document.connections {
+            let existing = find_named::<Connection>(&before, Some(environment), &name);
+            if existing.is_some() && options.keep_connections {
+                self.notes.push(format!("{name} exists already, and was left as it is"));
+                continue;
+            }
+            Connection::apply(self.change, existing, environment, Some(name.clone()), spec)
+                .await
+                .map_err(at("connections", &name))?;
+        }
+        for (name, mut spec) in document.agents {
+            let existing = find_named::<Agent>(&before, Some(environment), &name);
+            if spec.monthly_budget_usd.is_some() {
+                self.notes.push(format!(
+                    "agents.{name}.monthly_budget_usd is stored but not enforced: Gatehouse counts no costs"
+                ));
+            }
+            spec.enabled = spec.enabled.filter(|enabled| !enabled);
+            let id = Agent::apply(self.change, existing, environment, name.clone(), spec)
+                .await
+                .map_err(at("agents", &name))?;
+            self.agents.insert(name, id);
+        }
+        let sections = [
+            ("policies", Some(environment), document.policies),
+            ("organization_policies", None, document.organization_policies.unwrap_or_default()),
+        ];
+        for (section, scope, policies) in sections {
+            for (name, spec) in policies {
+                self.apply_policy(scope, &name, spec).await.map_err(at(section, &name))?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn prune<R: Resource, V: Sync>(
+        &mut self,
+        environment: Option<EnvironmentId>,
+        kept: &IndexMap<String, V>,
+    ) -> Result<()> {
+        for row in R::rows(&self.before).values() {
+            let facets = R::facets(row);
+            if facets.environment_id == environment && facets.name.is_some_and(|name| !kept.contains_key(name)) {
+                R::delete(self.change, row).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn apply_policy(&mut self, environment: Option<EnvironmentId>, name: &str, spec: PolicySpec) -> Result<()> {
+        let existing = find_named::<Policy>(&self.before, environment, name);
+        let mut draft = PolicyDraft { name: Some(name.into()), environment, ..PolicyDraft::of(existing) };
+        let mut scopes = self.scopes(&spec)?;
+        // Bindings to what has gone match nothing and are not exported, so they are no difference.
+        let is_bound = !scopes.is_empty();
+        let dangling: Vec<_> = draft
+            .bindings
+            .iter()
+            .map(|binding| binding.scope)
+            .filter(|scope| is_bound && !scope.exists_in(&self.before))
+            .collect();
+        if !dangling.is_empty() {
+            scopes.retain(|scope| *scope != BindingScope::NOBODY);
+        }
+        draft.replace_bindings([scopes, dangling].concat());
+        let PolicySpec { description, enabled, allow, approve, deny, rules, .. } = spec;
+        (draft.description, draft.enabled) = (description.unwrap_or_default(), enabled != Some(false));
+        let mut wanted = RulesJson { allow, approve, deny, ..RulesJson::default() }.into_rules()?;
+        for (place, rule) in rules.into_iter().enumerate() {
+            wanted.push(
+                StoredRule::new(RuleAction::ToolInvoke, rule)
+                    .map_err(|error| error.within(format!("rules[{place}]")))?,
+            );
+        }
+        draft.replace_rules(|rule| rule.action == RuleAction::ToolInvoke, wanted);
+        draft.save(self.change, existing).await.map(drop)
+    }
+
+    fn scopes(&self, spec: &PolicySpec) -> Result<Vec<BindingScope>> {
+        let mut scopes: Vec<_> = spec.roles.iter().flatten().copied().map(BindingScope::Role).collect();
+        let lists = [
+            ("agents", &spec.agents),
+            ("users", &spec.users),
+            ("environments", &spec.environments),
+            ("tools", &spec.tools),
+        ];
+        for (key, names) in lists {
+            for (place, name) in names.iter().flatten().enumerate() {
+                let unknown = || {
+                    Error::invalid(
+                        format!("{key}[{place}]"),
+                        format!("\"{name}\" is none of this organization's {key}"),
+                    )
+                };
+                scopes.push(self.scope(key, name).ok_or_else(unknown)?);
+            }
+        }
+        if scopes.is_empty() && (spec.roles.is_some() || lists.iter().any(|(_, names)| names.is_some())) {
+            scopes.push(BindingScope::NOBODY);
+        }
+        Ok(scopes)
+    }
+
+    /// An agent or tool of another environment has that environment and a slash before its name.
+    fn scope(&self, key: &str, name: &str) -> Option<BindingScope> {
+        let before = &self.before;
+        let elsewhere = name
+            .split_once('/')
+            .and_then(|(environment, rest)| Some((before.environment(Some(environment)).ok()?.id, rest)));
+        match key {
+            "agents" => {
+                let other =
+                    || elsewhere.and_then(|(environment, name)| find_named::<Agent>(before, Some(environment), name));
+                self.agents.get(name).copied().or_else(|| Some(other()?.row.id)).map(BindingScope::Agent)
+            }
+            "users" => before
+                .members
+                .values()
+                .find(|member| member.user.email == name.to_lowercase())
+                .map(|member| BindingScope::User(member.user.id)),
+            "environments" if name == EVERY_ENVIRONMENT => Some(BindingScope::Organization),
+            "environments" => {
+                before.environment(Some(name)).ok().map(|environment| BindingScope::Environment(environment.id))
+            }
+            _ => {
+                let mut places = [Some((self.environment, name)), elsewhere].into_iter().flatten();
+                places
+                    .find_map(|(environment, name)| {
+                        before.catalog.tools_in(environment).find(|tool| tool.full_name == name)
+                    })
+                    .map(|tool| BindingScope::Tool(tool.row.id))
+            }
+        }
+    }
+}
+
+/// An object's name is its key in the document.
+fn at(section: &str, name: &str) -> impl Fn(Error) -> Error {
+    let path = format!("{section}.{name}");
+    move |error| match &error {
+        Error::Invalid { field, .. } if field == "name" => error.renamed(&path),
+        Error::Forbidden(message) => Error::Forbidden(format!("{path}: {message}")),
+        _ => error.within(&path),
+    }
+}

@@ -1,0 +1,89 @@
+//! Writes an environment's configuration as a document that `apply` finds nothing to change in.
+
+use indexmap::IndexMap;
+
+use super::EVERY_ENVIRONMENT;
+use crate::access::{Caller, Right};
+use crate::files::{Document, PolicySpec};
+use crate::ids::{EnvironmentId, OrganizationId};
+use crate::policies::{BindingScope, LivePolicy, RuleAction, RulesJson};
+use crate::snapshot::Snapshot;
+use crate::{Gatehouse, Result};
+
+impl Gatehouse {
+    /// Stored connections hold references, never secrets, and so does this.
+    pub async fn export(
+        &self,
+        caller: &Caller,
+        organization: OrganizationId,
+        environment: Option<&str>,
+    ) -> Result<Document> {
+        let snapshot = self.authorize(caller, organization, Right::ReadConfiguration).await?;
+        let environment = snapshot.environment(environment)?;
+        let connections = snapshot
+            .catalog
+            .connections
+            .values()
+            .map(|connection| &connection.row)
+            .filter(|row| row.environment_id == environment.id);
+        let agents =
+            snapshot.agents.values().map(|agent| &agent.row).filter(|row| row.environment_id == environment.id);
+        let policies = |scope| -> IndexMap<_, _> {
+            let within = snapshot.policies.all.values().filter(|policy| policy.row.environment_id == scope);
+            within.map(|policy| (policy.row.name.clone(), policy_spec(policy, &snapshot, environment.id))).collect()
+        };
+        Ok(Document {
+            organization: Some(snapshot.organization.name.clone()),
+            environment: Some(environment.name.clone()),
+            connections: connections.map(|row| (row.name.clone(), row.spec.0.clone())).collect(),
+            agents: agents.map(|row| (row.name.clone(), row.spec.0.clone())).collect(),
+            policies: policies(Some(environment.id)),
+            organization_policies: Some(policies(None)).filter(|policies| !policies.is_empty()),
+        })
+    }
+}
+
+fn policy_spec(policy: &LivePolicy, snapshot: &Snapshot, here: EnvironmentId) -> PolicySpec {
+    let RulesJson { allow, approve, deny, description, .. } = RulesJson::of(policy);
+    let rules = policy.rules.iter().filter(|rule| rule.action == RuleAction::ToolInvoke && !rule.spec.is_plain());
+    let rules = rules.map(|rule| rule.spec.0.clone()).collect();
+    let mut spec = PolicySpec {
+        description,
+        enabled: (!policy.row.enabled).then_some(false),
+        allow,
+        approve,
+        deny,
+        rules,
+        ..PolicySpec::default()
+    };
+    let placed = |environment, name: &str| {
+        if environment == here { name.into() } else { format!("{}/{name}", snapshot.environment_name(environment)) }
+    };
+    for binding in &policy.bindings {
+        // The list is written even when it stays empty: without it the policy would cover everyone.
+        let (list, name) = match binding.scope.0 {
+            BindingScope::Role(role) => {
+                spec.roles.get_or_insert_default().push(role);
+                continue;
+            }
+            BindingScope::Agent(id) => (
+                &mut spec.agents,
+                snapshot.agents.get(&id).map(|agent| placed(agent.row.environment_id, &agent.row.name)),
+            ),
+            BindingScope::User(id) => (
+                &mut spec.users,
+                snapshot.members.values().find(|member| member.user.id == id).map(|member| member.user.email.clone()),
+            ),
+            BindingScope::Organization => (&mut spec.environments, Some(EVERY_ENVIRONMENT.into())),
+            BindingScope::Environment(id) => {
+                (&mut spec.environments, snapshot.environments.get(&id).map(|row| row.name.clone()))
+            }
+            BindingScope::Tool(id) => (
+                &mut spec.tools,
+                snapshot.catalog.tools.get(&id).map(|tool| placed(tool.row.environment_id, &tool.full_name)),
+            ),
+        };
+        list.get_or_insert_default().extend(name);
+    }
+    spec
+}

@@ -1,0 +1,185 @@
+//! The SeaORM entities of the tables in `gatehouse-migrations`. Entries and checkpoints, which are also a
+//! file format, are in `audit`.
+
+use sea_orm::entity::prelude::*;
+
+use super::AsJson;
+use crate::access::{AgentProfile, Role, Stage, TokenScope};
+use crate::catalog::ToolClass;
+use crate::files::{AgentSpec, ConnectionSpec};
+use crate::ids::*;
+use crate::policies::{BindingScope, RuleAction};
+use crate::policy::RuleSpec;
+use crate::time::Time;
+
+/// `name = "table" (primary key) { other columns }`
+macro_rules! entities {
+    ($($name:ident = $table:tt ($($key:ident: $key_type:ty),+) { $($columns:tt)* })*) => {$(
+        pub mod $name {
+            use super::*;
+
+            #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+            #[sea_orm(table_name = $table)]
+            pub struct Model {
+                $(#[sea_orm(primary_key, auto_increment = false)] pub $key: $key_type,)+
+                $($columns)*
+            }
+
+            #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+            pub enum Relation {}
+
+            impl ActiveModelBehavior for ActiveModel {}
+        }
+    )*};
+}
+
+entities! {
+    signing_key = "signing_keys" (purpose: String) {
+        pub ciphertext: String,
+    }
+    organization = "organizations" (id: OrganizationId) {
+        pub created_at: Time,
+        pub updated_at: Time,
+        pub name: String,
+        pub private_networks: AsJson<Vec<ipnet::IpNet>>,
+    }
+    environment = "environments" (id: EnvironmentId) {
+        pub created_at: Time,
+        pub updated_at: Time,
+        pub organization_id: OrganizationId,
+        pub name: String,
+        pub stage: Stage,
+    }
+    user = "users" (id: UserId) {
+        pub created_at: Time,
+        pub email: String,
+        pub first_name: String,
+        pub last_name: String,
+        pub password_hash: Option<String>,
+        pub is_superuser: bool,
+    }
+    membership = "memberships" (id: MembershipId) {
+        pub created_at: Time,
+        pub updated_at: Time,
+        pub organization_id: OrganizationId,
+        pub user_id: UserId,
+        pub role: Role,
+    }
+    invitation = "invitations" (id: InvitationId) {
+        pub created_at: Time,
+        pub organization_id: OrganizationId,
+        pub email: String,
+        pub role: Role,
+        pub digest: Vec<u8>,
+        pub expires_at: Time,
+    }
+    api_key = "api_keys" (id: KeyId) {
+        pub created_at: Time,
+        pub user_id: Option<UserId>,
+        pub organization_id: Option<OrganizationId>,
+        pub role: Option<Role>,
+        pub name: String,
+        pub digest: Vec<u8>,
+        pub hint: String,
+    }
+    sign_in_link = "sign_in_links" (digest: Vec<u8>) {
+        pub user_id: UserId,
+        pub expires_at: Time,
+    }
+    session = "sessions" (digest: Vec<u8>) {
+        pub data: String,
+        pub expires_at: Time,
+    }
+    connection = "connections" (id: ConnectionId) {
+        pub created_at: Time,
+        pub updated_at: Time,
+        pub organization_id: OrganizationId,
+        pub environment_id: EnvironmentId,
+        pub name: String,
+        pub spec: AsJson<ConnectionSpec>,
+        pub defined_by_superuser: bool,
+    }
+    secret = "secrets" (id: SecretId) {
+        pub created_at: Time,
+        pub updated_at: Time,
+        pub organization_id: OrganizationId,
+        pub environment_id: EnvironmentId,
+        pub connection_id: Option<ConnectionId>,
+        pub name: String,
+        pub ciphertext: String,
+    }
+    tool = "tools" (id: ToolId) {
+        pub created_at: Time,
+        pub updated_at: Time,
+        pub organization_id: OrganizationId,
+        pub environment_id: EnvironmentId,
+        pub connection_id: ConnectionId,
+        pub name: String,
+        pub exposed_name: String,
+        pub definition: String,
+        pub proposed_class: ToolClass,
+        pub is_offered: bool,
+    }
+    agent = "agents" (id: AgentId) {
+        pub created_at: Time,
+        pub updated_at: Time,
+        pub organization_id: OrganizationId,
+        pub environment_id: EnvironmentId,
+        pub name: String,
+        pub spec: AsJson<AgentSpec>,
+        pub profile: AsJson<AgentProfile>,
+    }
+    agent_token = "agent_tokens" (id: TokenId) {
+        pub created_at: Time,
+        pub organization_id: OrganizationId,
+        pub agent_id: AgentId,
+        pub name: String,
+        pub purpose: String,
+        pub scopes: AsJson<Vec<TokenScope>>,
+        pub metadata: AsJson<serde_json::Map<String, serde_json::Value>>,
+        pub issued_to: Option<UserId>,
+        pub issued_by: String,
+        pub expires_at: Time,
+        pub revoked_at: Option<Time>,
+        pub revoked_by: Option<String>,
+        pub last_used_at: Option<Time>,
+        pub use_count: i64,
+    }
+    policy = "policies" (id: PolicyId) {
+        pub created_at: Time,
+        pub updated_at: Time,
+        pub organization_id: OrganizationId,
+        pub environment_id: Option<EnvironmentId>,
+        pub name: String,
+        pub description: String,
+        pub enabled: bool,
+        pub version: i32,
+    }
+    policy_rule = "policy_rules" (id: RuleId) {
+        pub created_at: Time,
+        pub updated_at: Time,
+        pub organization_id: OrganizationId,
+        pub policy_id: PolicyId,
+        pub action: RuleAction,
+        pub spec: AsJson<RuleSpec>,
+    }
+    policy_binding = "policy_bindings" (id: BindingId) {
+        pub created_at: Time,
+        pub updated_at: Time,
+        pub organization_id: OrganizationId,
+        pub policy_id: PolicyId,
+        pub scope: AsJson<BindingScope>,
+        pub priority: i32,
+    }
+    audit_head = "audit_heads" (organization_id: OrganizationId) {
+        pub sequence: i64,
+        pub hash: Vec<u8>,
+        pub time: Time,
+        pub seal: Vec<u8>,
+        pub configuration_version: i64,
+    }
+    instance = "instances" (id: i64) {
+        pub lease_ends_at: Time,
+        pub settled: AsJson<std::collections::HashMap<OrganizationId, i64>>,
+    }
+}

@@ -1,0 +1,102 @@
+//! What the gate would do, without doing it: the list of tools, and dry runs.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use super::judge::Judge;
+use super::{Place, Refusal, RefusalCode, Requester};
+use crate::access::{Caller, Right, TokenScope};
+use crate::catalog::{LiveTool, ToolClass};
+use crate::ids::RuleId;
+use crate::json;
+use crate::policy::{Arguments, Decision, Effect};
+use crate::protocol::Revision;
+use crate::{Gatehouse, Result};
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Explanation {
+    pub decision: Effect,
+    /// Why it would be refused.
+    pub code: Option<RefusalCode>,
+    pub reason: String,
+    pub rule: Option<String>,
+    pub rule_id: Option<RuleId>,
+    /// The organization's rules that the environment overrides for this call.
+    pub set_aside: Vec<String>,
+    /// `connection/tool`
+    pub tool: Option<String>,
+    pub class: Option<ToolClass>,
+    /// Whether the caller sees the tool in `tools/list`.
+    pub listed: bool,
+}
+
+impl Gatehouse {
+    /// The definitions of the tools that the caller may call, as one JSON array. No upstream is asked.
+    pub async fn list_tools(&self, requester: &Requester, revision: Revision) -> Result<String> {
+        let tools = self.visible_tools(requester).await?;
+        Ok(format!("[{}]", tools.iter().map(|tool| tool.listing(revision)).collect::<Vec<_>>().join(",")))
+    }
+
+    pub(crate) async fn visible_tools(&self, requester: &Requester) -> Result<Vec<Arc<LiveTool>>> {
+        requester.require_scope(TokenScope::Tools)?;
+        let snapshot = self.fresh_snapshot(requester.organization).await?;
+        let judge = Judge { snapshot: &snapshot, requester, who: &requester.in_snapshot(&snapshot)? };
+        Ok(snapshot
+            .catalog
+            .tools_in(requester.environment)
+            .filter(|tool| judge.listing(tool).is_ok())
+            .cloned()
+            .collect())
+    }
+
+    /// With no arguments, the schema is left out and the rules see an empty object. Limits are not counted.
+    pub async fn explain(
+        &self,
+        caller: Caller,
+        place: Place<'_>,
+        tool: &str,
+        arguments: Option<&RawValue>,
+    ) -> Result<Explanation> {
+        let requester = &self.requester_with(caller, place, Right::Explain).await?;
+        let snapshot = self.authorize(&requester.caller, requester.organization, Right::Explain).await?;
+        let judge = Judge { snapshot: &snapshot, requester, who: &requester.in_snapshot(&snapshot)? };
+        let tool = judge.find_tool(tool);
+        let judged = tool.clone().and_then(|tool| match (arguments, Arguments::parse(json::empty_object())) {
+            (None, Ok(none)) => judge.listing(tool).and_then(|_| judge.policy(tool, &none)),
+            _ => judge.call(tool, arguments.unwrap_or(json::empty_object())).map(|cleared| cleared.decision),
+        });
+        let tool = tool.ok();
+        let (decision, code, reason, rule, rule_id, set_aside) = match judged {
+            Err(Refusal { code, message, rule, rule_id, .. }) => {
+                (Effect::Deny, Some(code), message, rule, rule_id, Vec::new())
+            }
+            Ok(Decision { effect, rule, reason, set_aside }) => {
+                let (label, id) = rule.map(|rule| (rule.label.clone(), rule.id)).unzip();
+                let reason = reason
+                    .unwrap_or_else(|| format!("Allowed by the rule \"{}\".", label.as_deref().unwrap_or_default()));
+                (
+                    effect,
+                    (effect == Effect::Approve).then_some(RefusalCode::ApprovalRequired),
+                    reason,
+                    label,
+                    id,
+                    set_aside,
+                )
+            }
+        };
+        Ok(Explanation {
+            decision,
+            code,
+            reason: snapshot.catalog.redactor.text(&reason).into(),
+            rule: rule.as_deref().map(Into::into),
+            rule_id,
+            set_aside: set_aside.iter().map(|rule| rule.label.to_string()).collect(),
+            tool: tool.map(|tool| tool.full_name.clone()),
+            class: tool.map(|tool| tool.class()),
+            listed: tool.is_some_and(|tool| judge.listing(tool).is_ok()),
+        })
+    }
+}

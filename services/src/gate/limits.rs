@@ -1,0 +1,129 @@
+//! Each caller's rate and concurrency, counted in memory.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use super::{Refusal, RefusalCode};
+use crate::audit::Entry;
+
+/// One more than a minute has, so that no sixty seconds ever hold more calls than the limit.
+const WINDOW_SECONDS: u64 = 61;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub calls_per_minute: u32,
+    pub concurrent_calls: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { calls_per_minute: 600, concurrent_calls: 64 }
+    }
+}
+
+pub struct Meters {
+    epoch: Instant,
+    by_caller: Mutex<HashMap<Uuid, Arc<Mutex<Meter>>>>,
+}
+
+#[derive(Default)]
+pub struct Meter {
+    calls: Window,
+    /// Counted apart, so that denials use up no calls and still cannot flood the log.
+    denials: Window,
+    running: u32,
+    /// `Some` during a second in which a refusal for a limit is already on the record.
+    pub folding: Option<Folded>,
+}
+
+/// The refusals that wait to be recorded as one.
+#[derive(Default)]
+pub struct Folded {
+    pub count: u64,
+    pub last: Option<Entry>,
+}
+
+/// A place among the caller's concurrent calls.
+pub struct Slot(Arc<Mutex<Meter>>);
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.0.lock().running -= 1;
+    }
+}
+
+impl Default for Meters {
+    fn default() -> Self {
+        Self { epoch: Instant::now(), by_caller: Mutex::default() }
+    }
+}
+
+impl Meters {
+    pub fn of(&self, caller: Option<Uuid>) -> Arc<Mutex<Meter>> {
+        self.by_caller.lock().entry(caller.unwrap_or_default()).or_default().clone()
+    }
+
+    pub fn begin_call(&self, caller: Option<Uuid>, limits: Limits) -> Result<Slot, Refusal> {
+        let shared = self.of(caller);
+        let mut meter = shared.lock();
+        if meter.running >= limits.concurrent_calls {
+            let message = format!(
+                "The limit of {} calls at once is reached. Wait for one to finish, then call again.",
+                limits.concurrent_calls
+            );
+            return Err(Refusal { retry_after_seconds: Some(1), ..Refusal::new(RefusalCode::TooManyCalls, message) });
+        }
+        meter.calls.count(self.epoch.elapsed().as_secs(), limits.calls_per_minute, "calls")?;
+        meter.running += 1;
+        drop(meter);
+        Ok(Slot(shared))
+    }
+
+    pub fn count_denial(&self, caller: Option<Uuid>, limits: Limits) -> Result<(), Refusal> {
+        let limit = limits.calls_per_minute.max(Limits::default().calls_per_minute);
+        self.of(caller).lock().denials.count(self.epoch.elapsed().as_secs(), limit, "refused calls")
+    }
+}
+
+/// How many events each recent second had.
+#[derive(Default)]
+struct Window {
+    seconds: VecDeque<(u64, u32)>,
+    total: u32,
+}
+
+impl Window {
+    fn count(&mut self, now: u64, limit: u32, what: &str) -> Result<(), Refusal> {
+        while let Some((_, count)) = self.seconds.pop_front_if(|(second, _)| *second + WINDOW_SECONDS <= now) {
+            self.total -= count;
+        }
+        if self.total >= limit {
+            let wait = self.seconds.front().map_or(1, |(second, _)| second + WINDOW_SECONDS - now);
+            let message = format!("The limit of {limit} {what} a minute is reached. Call again in {wait} s.");
+            return Err(Refusal { retry_after_seconds: Some(wait), ..Refusal::new(RefusalCode::RateLimited, message) });
+        }
+        match self.seconds.back_mut() {
+            Some((second, count)) if *second >= now => *count += 1,
+            _ => self.seconds.push_back((now, 1)),
+        }
+        self.total += 1;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_window_slides() {
+        let mut window = Window::default();
+        let waits = [0, 30, 30, 59, 60, 61, 62, 91]
+            .map(|now| window.count(now, 3, "calls").err().and_then(|refusal| refusal.retry_after_seconds));
+        assert_eq!(waits, [None, None, None, Some(2), Some(1), None, Some(29), None]);
+    }
+}

@@ -1,0 +1,174 @@
+//! Who makes a call, and where.
+
+use std::sync::Arc;
+
+use super::Limits;
+use crate::access::{Caller, Identity, LiveAgent, Right, TokenScope};
+use crate::audit::Party;
+use crate::ids::{AgentId, EnvironmentId, OrganizationId};
+use crate::policy::Principal;
+use crate::resource::Named;
+use crate::snapshot::Snapshot;
+use crate::{Error, Gatehouse, Result};
+
+/// Where a request says that it is aimed. With an agent's token, whatever it says must agree with the token.
+#[derive(Clone, Copy, Default)]
+pub struct Place<'a> {
+    pub organization: Option<OrganizationId>,
+    /// A name or id.
+    pub environment: Option<&'a str>,
+    /// The agent that a user or key acts as, by name or id. Never chosen automatically.
+    pub agent: Option<&'a str>,
+}
+
+#[derive(Clone)]
+pub struct Requester {
+    pub caller: Caller,
+    pub organization: OrganizationId,
+    pub environment: EnvironmentId,
+    acting_as: Option<AgentId>,
+    /// What acting as that agent takes: a dry run asks for less than a call.
+    right: Right,
+    /// The call came through a connection that points at this gateway.
+    pub(super) is_nested: bool,
+}
+
+/// A requester as one snapshot sees it.
+pub struct Who<'a> {
+    pub principal: Principal<'a>,
+    /// The caller before `X-Role` narrowed it. Policies must allow both, or narrowing could escape a deny.
+    pub unnarrowed: Option<Principal<'a>>,
+    pub party: Party,
+    pub limits: Limits,
+}
+
+impl Gatehouse {
+    pub async fn requester(&self, caller: Caller, place: Place<'_>) -> Result<Requester> {
+        self.requester_with(caller, place, Right::ActAsAgent).await
+    }
+
+    pub(super) async fn requester_with(&self, caller: Caller, place: Place<'_>, right: Right) -> Result<Requester> {
+        let (snapshot, environment, acting_as) = match &caller.identity {
+            Identity::Agent(token) => {
+                if let Some(other) = place.organization.filter(|asked| *asked != token.organization) {
+                    return Err(Error::not_found("organization", other));
+                }
+                let snapshot = self.snapshot_for_calls(token.organization).await?;
+                if let Some(other) = place
+                    .environment
+                    .filter(|asked| !snapshot.environment(Some(asked)).is_ok_and(|found| found.id == token.environment))
+                {
+                    return Err(Error::not_found("environment", other));
+                }
+                if place.agent.is_some_and(|asked| !token.agent_in(&snapshot).is_ok_and(|agent| agent.is_called(asked)))
+                {
+                    return Err(Error::Forbidden("the token belongs to another agent".into()));
+                }
+                (snapshot, token.environment, None)
+            }
+            _ => {
+                let organization = match place.organization {
+                    Some(organization) => organization,
+                    None => self.default_organization(&caller).await?,
+                };
+                let snapshot = self
+                    .authorize(
+                        &caller,
+                        organization,
+                        if place.agent.is_some() { right } else { Right::ReadConfiguration },
+                    )
+                    .await?;
+                let agent = place
+                    .agent
+                    .map(|agent| find_agent(&snapshot, place.environment, agent))
+                    .transpose()?
+                    .map(|agent| &agent.row);
+                let environment = agent.map_or_else(
+                    || snapshot.environment(place.environment).map(|row| row.id),
+                    |agent| Ok(agent.environment_id),
+                )?;
+                let acting_as = agent.map(|agent| agent.id);
+                (snapshot, environment, acting_as)
+            }
+        };
+        Ok(Requester { caller, organization: snapshot.id(), environment, acting_as, right, is_nested: false })
+    }
+
+    /// Reads no database. If it is stale, the audit commit says so.
+    pub(super) async fn snapshot_for_calls(&self, organization: OrganizationId) -> Result<Arc<Snapshot>> {
+        match self.snapshots.get(organization) {
+            Some(snapshot) => Ok(snapshot),
+            None => self.fresh_snapshot(organization).await,
+        }
+    }
+}
+
+/// A name means the agent in the given environment, or else in the first. An id means it anywhere.
+fn find_agent<'a>(snapshot: &'a Snapshot, environment: Option<&str>, wanted: &str) -> Result<&'a LiveAgent> {
+    let home = snapshot.environment(environment)?.id;
+    let by_id = wanted
+        .parse()
+        .ok()
+        .and_then(|id| snapshot.agents.get(&id))
+        .filter(|agent| environment.is_none() || agent.row.environment_id == home);
+    let by_name =
+        || snapshot.agents.values().find(|agent| agent.row.environment_id == home && agent.row.name == wanted);
+    by_id.or_else(by_name).ok_or_else(|| Error::not_found("agent", wanted))
+}
+
+impl Requester {
+    /// Only an agent's token has scopes.
+    pub fn require_scope(&self, scope: TokenScope) -> Result<()> {
+        match &self.caller.identity {
+            Identity::Agent(token) if !token.has(scope) => Err(Error::InsufficientScope(scope)),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn nested(self) -> Self {
+        Self { is_nested: true, ..self }
+    }
+
+    pub(crate) fn party(&self, snapshot: &Snapshot) -> Result<Party> {
+        Ok(self.in_snapshot(snapshot)?.party)
+    }
+
+    pub(super) fn named(&self, snapshot: &Snapshot) -> Option<Named> {
+        let id = self.acting_as.unwrap_or(self.caller.id().into());
+        snapshot.agents.get(&id).map(|agent| Named { id: id.0, name: agent.row.name.clone() })
+    }
+
+    /// Checks the credential again, which is how a revocation holds for a call that was decided just before it.
+    pub(super) fn in_snapshot<'a>(&'a self, snapshot: &'a Snapshot) -> Result<Who<'a>> {
+        let caller = &self.caller;
+        let as_agent = |agent: &'a LiveAgent, actor| {
+            let party = Party { id: Some(agent.row.id.0), subject: agent.subject.clone(), actor };
+            Who { principal: agent.principal(), unnarrowed: None, party, limits: agent.limits() }
+        };
+        let (user, name) = match &caller.identity {
+            Identity::Agent(token) => {
+                return token.agent_in(snapshot).map(|agent| as_agent(agent, caller.with_claim(&agent.subject)));
+            }
+            Identity::User { id, email, .. } => (Some(*id), email),
+            Identity::ServiceKey { name, .. } => (None, name),
+        };
+        if let Some(id) = self.acting_as {
+            caller.require(snapshot, self.right)?;
+            let agent = snapshot.agents.get(&id).ok_or_else(|| Error::not_found("agent", id))?;
+            if !agent.is_enabled() {
+                return Err(Error::Forbidden(format!("the agent {} is disabled", agent.row.name)));
+            }
+            return Ok(as_agent(agent, caller.party().actor));
+        }
+        let granted =
+            caller.granted_role_in(snapshot).ok_or_else(|| Error::not_found("organization", snapshot.id()))?;
+        let person = |role| Principal::Person { user, name, role };
+        let role = granted.min(caller.ceiling);
+        Ok(Who {
+            principal: person(role),
+            unnarrowed: (role != granted).then(|| person(granted)),
+            party: caller.party(),
+            limits: Limits::default(),
+        })
+    }
+}

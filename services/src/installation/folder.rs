@@ -1,0 +1,114 @@
+//! The data folder. Only its owner can read what is in it.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::{Error, Result};
+
+const DATABASE: &str = "gatehouse.db";
+const MASTER_KEY: &str = "master.key";
+const CLI_CREDENTIAL: &str = "cli.key";
+const ADDRESS: &str = "address";
+const LOCK: &str = "lock";
+
+#[derive(Clone, Debug)]
+pub struct DataFolder(pub PathBuf);
+
+impl DataFolder {
+    /// Where the running server listens.
+    pub fn address(&self) -> Option<String> {
+        // After a crash the file remains, and whatever has the port now must not be sent the credential.
+        let is_running = File::open(self.0.join(LOCK))
+            .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
+        self.read(ADDRESS).filter(|_| is_running)
+    }
+
+    pub fn save_address(&self, url: &str) -> Result<()> {
+        self.write(ADDRESS, url)
+    }
+
+    pub fn cli_credential(&self) -> Option<SecretString> {
+        self.read(CLI_CREDENTIAL).map(Into::into)
+    }
+
+    pub(super) fn save_cli_credential(&self, credential: &SecretString) -> Result<()> {
+        self.write(CLI_CREDENTIAL, credential.expose_secret())
+    }
+
+    pub(super) fn master_key(&self) -> Option<SecretString> {
+        self.read(MASTER_KEY).map(Into::into)
+    }
+
+    pub(super) fn save_master_key(&self, key: &str) -> Result<()> {
+        self.write(MASTER_KEY, key)
+    }
+
+    pub(super) fn master_key_file(&self) -> PathBuf {
+        self.0.join(MASTER_KEY)
+    }
+
+    /// Made here, so that it and SQLite's side files get the owner-only mode.
+    pub(super) fn database_file(&self) -> Result<PathBuf> {
+        self.open_private(DATABASE).map(|_| self.0.join(DATABASE))
+    }
+
+    /// Makes the folder, and holds it for this process until the file is dropped.
+    pub(super) fn lock(&self) -> Result<File> {
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&self.0).map_err(|cause| cannot_write(&self.0, &cause))?;
+        let lock = self.open_private(LOCK)?;
+        // A command that is looking for the server holds the lock for an instant.
+        for _ in 0..10 {
+            match lock.try_lock() {
+                Ok(()) => {
+                    _ = fs::remove_file(self.0.join(ADDRESS));
+                    return Ok(lock);
+                }
+                Err(TryLockError::WouldBlock) => std::thread::sleep(std::time::Duration::from_millis(10)),
+                Err(TryLockError::Error(cause)) => return Err(cannot_write(&self.0, &cause)),
+            }
+        }
+        Err(Error::Setup(format!(
+            "another Gatehouse is running on {}; stop it, or choose another --data",
+            self.0.display()
+        )))
+    }
+
+    fn open_private(&self, name: &str) -> Result<File> {
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options
+            .create(true)
+            .append(true)
+            .open(self.0.join(name))
+            .map_err(|cause| cannot_write(&self.0.join(name), &cause))
+    }
+
+    fn read(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.0.join(name)).ok().map(|text| text.trim().into())
+    }
+
+    /// Whole or not at all, and on disk before it returns: data may be encrypted under it the next moment.
+    fn write(&self, name: &str, text: &str) -> Result<()> {
+        let write = || -> io::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            writeln!(file, "{text}")?;
+            file.as_file().sync_all()?;
+            file.persist(self.0.join(name))?;
+            #[cfg(unix)]
+            File::open(&self.0)?.sync_all()?;
+            Ok(())
+        };
+        write().map_err(|cause| cannot_write(&self.0.join(name), &cause))
+    }
+}
+
+fn cannot_write(path: &Path, cause: &io::Error) -> Error {
+    Error::Setup(format!("cannot write {}: {cause}", path.display()))
+}

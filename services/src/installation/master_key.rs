@@ -1,0 +1,111 @@
+//! Finding the master key, and changing it.
+
+use std::sync::Arc;
+
+use sea_orm::{EntityTrait, QueryOrder, QuerySelect};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Serialize;
+
+use super::{Gatehouse, Settings};
+use crate::access::Caller;
+use crate::audit::{Chain, Entry, Payload};
+use crate::database::rows::{organization, secret, signing_key};
+use crate::database::{self, Database};
+use crate::ids::OrganizationId;
+use crate::secrets::{Owner, Vault};
+use crate::{Error, Result};
+
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+pub struct Rotation {
+    /// Secrets and signing keys that were encrypted again.
+    pub reencrypted: usize,
+    /// What is left for the superuser to do.
+    pub message: String,
+}
+
+pub async fn find(settings: &Settings, database: &Database) -> Result<SecretString> {
+    if let Some(key) = settings.master_key.clone().or_else(|| settings.data.master_key()) {
+        return Ok(key);
+    }
+    // A new key would open nothing, and would look like the real one.
+    if signing_key::Entity::find().one(&database.reader).await?.is_some() {
+        let file = settings.data.master_key_file();
+        return Err(Error::Setup(format!(
+            "the master key of this database is missing; restore {} or set SECRETSTORE_FERNET_KEY",
+            file.display()
+        )));
+    }
+    let key = Vault::new_master_key();
+    settings.data.save_master_key(key.expose_secret()).map(|()| key)
+}
+
+impl Gatehouse {
+    /// Encrypts everything again under a new key: one made here if the key lives in the data folder, and
+    /// otherwise the first of those in `SECRETSTORE_FERNET_KEY`.
+    pub async fn rotate_master_key(&self, caller: &Caller) -> Result<Rotation> {
+        caller.require_superuser("rotate the master key")?;
+        let is_supplied = self.settings.master_key.is_some();
+        if is_supplied && self.vault.load().master_keys().len() < 2 {
+            return Err(Error::Conflict("restart every replica with SECRETSTORE_FERNET_KEY=NEW,OLD first".into()));
+        }
+        // With every chain locked, no secret is stored meanwhile.
+        let transaction = self.database.begin_write().await?;
+        let ids = organization::Entity::find()
+            .select_only()
+            .column(organization::Column::Id)
+            .order_by_asc(organization::Column::Id);
+        let mut chains = Vec::new();
+        for id in ids.into_tuple::<OrganizationId>().all(&transaction).await? {
+            chains.extend(Chain::lock(&transaction, id).await?.map(|chain| (id, chain)));
+        }
+        let new_key = (!is_supplied).then(Vault::new_master_key);
+        if let Some(new_key) = &new_key {
+            // The file holds both keys until the commit, so a crash at any point loses nothing.
+            let old = self.vault.load();
+            let both = [new_key]
+                .into_iter()
+                .chain(old.master_keys())
+                .map(ExposeSecret::expose_secret)
+                .collect::<Vec<_>>()
+                .join(",");
+            self.settings.data.save_master_key(&both)?;
+            self.vault.store(Arc::new(Vault::new(&both.into())?));
+        }
+        let vault = self.vault.load_full();
+        let again = |owner: &Owner, ciphertext: &str| {
+            vault.open(owner, ciphertext).map(|plain| vault.seal(owner, plain.expose_secret()))
+        };
+        let mut reencrypted = 0;
+        for row in signing_key::Entity::find().all(&transaction).await? {
+            let ciphertext = again(&Owner::Installation { purpose: &row.purpose }, &row.ciphertext)
+                .ok_or_else(|| Error::internal("a signing key does not open"))?;
+            database::update(&transaction, signing_key::Model { ciphertext, ..row }).await?;
+            reencrypted += 1;
+        }
+        for row in secret::Entity::find().all(&transaction).await? {
+            if let Some(ciphertext) = again(&row.owner(), &row.ciphertext) {
+                database::update(&transaction, secret::Model { ciphertext, ..row }).await?;
+                reencrypted += 1;
+            }
+        }
+        for (organization, mut chain) in chains {
+            // Each snapshot's redactor must learn the new key.
+            chain.advance_configuration();
+            let mut entry =
+                Entry::draft(organization, &caller.party(), "master_key.rotate", "master key", Payload::new());
+            chain.append(&transaction, &self.keys, vec![&mut entry]).await?;
+        }
+        transaction.commit().await?;
+        let message = match new_key {
+            Some(key) => {
+                self.settings.data.save_master_key(key.expose_secret())?;
+                format!(
+                    "The new key is in {}. Older backups need the old one.",
+                    self.settings.data.master_key_file().display()
+                )
+            }
+            None => "Now remove the old key from SECRETSTORE_FERNET_KEY. Older backups need it.".into(),
+        };
+        Ok(Rotation { reencrypted, message })
+    }
+}

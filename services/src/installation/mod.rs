@@ -1,0 +1,117 @@
+//! One running Gatehouse: its start, its housekeeping and its stop.
+
+mod folder;
+mod housekeeping;
+mod master_key;
+mod settings;
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+pub use folder::DataFolder;
+use http::HeaderValue;
+pub use master_key::Rotation;
+use secrecy::{ExposeSecret, SecretString};
+pub use settings::Settings;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::access::{Caller, Passwords, Tokens};
+use crate::audit::AuditWriter;
+use crate::database::Database;
+use crate::gate::Meters;
+use crate::secrets::{SigningKeys, Vault};
+use crate::snapshot::Snapshots;
+use crate::{Error, Result};
+
+/// How long a stop waits for running calls. Those still running then read "outcome unknown".
+const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+const UPSTREAM_PATIENCE: Duration = Duration::from_secs(3);
+
+pub struct Gatehouse {
+    pub settings: Settings,
+    /// Goes out in `Via` to every upstream, so that a request which has come round in a loop is recognized.
+    pub via: HeaderValue,
+    pub(crate) me: Weak<Self>,
+    pub(crate) database: Database,
+    pub(crate) vault: ArcSwap<Vault>,
+    pub(crate) keys: Arc<SigningKeys>,
+    pub(crate) cli_credential: SecretString,
+    pub(crate) tokens: Tokens,
+    pub(crate) passwords: Passwords,
+    pub(crate) snapshots: Snapshots,
+    pub(crate) meters: Meters,
+    pub(crate) audit: AuditWriter,
+    pub(crate) calls: TaskTracker,
+    pub(crate) background: TaskTracker,
+    pub(crate) stopping: CancellationToken,
+    _folder_lock: std::fs::File,
+}
+
+impl Gatehouse {
+    /// Also returns the superuser, for whoever started the process is that person.
+    pub async fn open(settings: Settings) -> Result<(Arc<Self>, Caller)> {
+        let folder = &settings.data;
+        let folder_lock = folder.lock()?;
+        let database = match &settings.database_url {
+            Some(_) if settings.master_key.is_none() => {
+                return Err(Error::Setup("with DATABASE_URL, supply the master key in SECRETSTORE_FERNET_KEY; `openssl rand -base64 32 | tr +/ -_` makes one".into()));
+            }
+            Some(url) => Database::postgres(url.expose_secret()).await?,
+            None => Database::sqlite(&folder.database_file()?).await?,
+        };
+        let vault = Vault::new(&master_key::find(&settings, &database).await?)?;
+        let keys = Arc::new(SigningKeys::load(&database, &vault).await?);
+        let (cli_credential, is_new_credential) =
+            crate::access::keep_or_replace_key(&database, folder.cli_credential()).await?;
+        let (tokens, audit) = (Tokens::new(&keys.tokens)?, AuditWriter::start(database.clone(), keys.clone()).await?);
+        let via = format!("1.1 gatehouse-{}", hex::encode(keys.seal(&[b"via"]))).try_into().map_err(Error::internal)?;
+        let house = Arc::new_cyclic(|me| Self {
+            settings,
+            via,
+            me: me.clone(),
+            database,
+            vault: ArcSwap::from_pointee(vault),
+            keys,
+            cli_credential,
+            tokens,
+            passwords: Passwords::default(),
+            snapshots: Snapshots::default(),
+            meters: Meters::default(),
+            audit,
+            calls: TaskTracker::new(),
+            background: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+            _folder_lock: folder_lock,
+        });
+        house.refresh_snapshots().await?;
+        house.close_ended_leases().await?;
+        let superuser = house.superuser().await?;
+        if is_new_credential {
+            house.adopt_personal_key(&superuser, "command line".into(), house.cli_credential.clone()).await?;
+            house.settings.data.save_cli_credential(&house.cli_credential)?;
+        }
+        house.background.spawn(house.clone().keep_house());
+        Ok((house, superuser))
+    }
+
+    /// Whether the database answers.
+    pub async fn is_healthy(&self) -> bool {
+        self.database.reader.ping().await.is_ok()
+    }
+
+    /// Lets running calls finish, ends the upstreams' processes, and signs every chain.
+    pub async fn stop(&self) -> Result<()> {
+        self.calls.close();
+        _ = tokio::time::timeout(DRAIN_PATIENCE, self.calls.wait()).await;
+        self.stopping.cancel();
+        self.background.close();
+        _ = tokio::time::timeout(UPSTREAM_PATIENCE, self.background.wait()).await;
+        self.audit.flush().await?;
+        self.close_lease(self.audit.instance_id).await?;
+        self.save_token_uses().await?;
+        self.checkpoint_active_chains().await?;
+        self.database.close().await
+    }
+}

@@ -1,0 +1,37 @@
+//! What the person who runs an installation can set.
+
+use std::net::SocketAddr;
+
+use secrecy::SecretString;
+use url::{Host, Url};
+
+use super::DataFolder;
+
+pub struct Settings {
+    pub data: DataFolder,
+    /// PostgreSQL. Without it the database is SQLite, in the data folder.
+    pub database_url: Option<SecretString>,
+    /// Without it the key is made on a first start, and kept in the data folder.
+    pub master_key: Option<SecretString>,
+    pub listen: SocketAddr,
+    /// Where people and clients reach the gateway, with no slash at the end. Links begin with it.
+    pub public_url: String,
+    /// Anyone may make an account and found an organization.
+    pub open_registration: bool,
+}
+
+impl Settings {
+    /// Whether the URL plainly leads to this gateway. One that does so by another name is caught by `Via`.
+    pub(crate) fn is_own(&self, url: &Url) -> bool {
+        let listening = self.listen.ip();
+        let is_this_host = match url.host() {
+            Some(Host::Domain(name)) => name == "localhost" && (listening.is_loopback() || listening.is_unspecified()),
+            Some(Host::Ipv4(ip)) => listening == ip || (ip.is_loopback() && listening.is_unspecified()),
+            Some(Host::Ipv6(ip)) => listening == ip || (ip.is_loopback() && listening.is_unspecified()),
+            None => false,
+        };
+        let is_public = Url::parse(&self.public_url).is_ok_and(|public| public.origin() == url.origin())
+            && matches!(url.path().split('/').nth(1), Some("" | "mcp"));
+        is_public || (is_this_host && url.port_or_known_default() == Some(self.listen.port()))
+    }
+}

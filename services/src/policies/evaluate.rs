@@ -1,0 +1,118 @@
+//! Asks the policies alone, with the gate's own evaluator, about any tool name and any agent.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{PolicyBinding, PolicyRule, RuleAction};
+use crate::access::{Agent, Caller, Right};
+use crate::catalog::{Tool, ToolClass};
+use crate::ids::{AgentId, EnvironmentId, OrganizationId, RuleId, ToolId};
+use crate::json::Object;
+use crate::policy::{Arguments, Decision, Effect, Principal, ToolFacts};
+use crate::resource::{Resource, referred};
+use crate::snapshot::Snapshot;
+use crate::{Error, Gatehouse, Result, json};
+
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Question {
+    pub action: RuleAction,
+    /// `tool:NAME` or `tool:CONNECTION/NAME`. The tool need not exist.
+    pub target: String,
+    /// An agent as the audit log names it. With neither this nor `agent_id`, an agent that no policy names.
+    pub subject: Option<String>,
+    pub organization_id: Option<OrganizationId>,
+    pub environment_id: Option<EnvironmentId>,
+    pub agent_id: Option<AgentId>,
+    pub tool_id: Option<ToolId>,
+    /// Accepted and unused.
+    pub resource_ns: Option<String>,
+    /// Only `args`, the call's arguments, is read. All else that rules see is Gatehouse's own knowledge.
+    #[schema(value_type = Option<Object>)]
+    pub context: Option<Box<RawValue>>,
+    pub explain: Option<bool>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Evaluation {
+    pub decision: Effect,
+    pub rule_id: Option<RuleId>,
+    pub reason: Option<String>,
+    /// With `explain`: the rule that decided, then those that the environment set aside.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matched_rules: Option<Vec<PolicyRule>>,
+    /// With `explain`: the bindings of those rules' policies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bindings_order: Option<Vec<PolicyBinding>>,
+}
+
+impl Gatehouse {
+    pub async fn evaluate(
+        &self,
+        caller: &Caller,
+        organization: OrganizationId,
+        question: Question,
+    ) -> Result<Evaluation> {
+        let snapshot = self.authorize(caller, organization, Right::Explain).await?;
+        if let Some(other) = question.organization_id.filter(|asked| *asked != organization) {
+            return Err(Error::not_found("organization", other));
+        }
+        let decision = decide(&snapshot, &question)?;
+        let stored = &snapshot.policies;
+        let matched = || decision.rule.iter().chain(&decision.set_aside).filter_map(|rule| stored.rules.get(&rule.id));
+        let bindings = matched().filter_map(|rule| stored.all.get(&rule.policy_id)).flat_map(|policy| &policy.bindings);
+        let explains = question.explain == Some(true);
+        Ok(Evaluation {
+            decision: decision.effect,
+            rule_id: decision.rule.as_ref().map(|rule| rule.id),
+            reason: decision.reason.clone(),
+            matched_rules: explains.then(|| matched().map(|rule| PolicyRule::view(rule, &snapshot)).collect()),
+            bindings_order: explains.then(|| bindings.map(|binding| PolicyBinding::view(binding, &snapshot)).collect()),
+        })
+    }
+}
+
+fn decide(snapshot: &Snapshot, question: &Question) -> Result<Decision> {
+    let name = question.action.pattern(&question.target)?;
+    if question.action != RuleAction::ToolInvoke {
+        return Ok(Decision {
+            effect: Effect::Deny,
+            rule: None,
+            reason: Some("Gatehouse relays only tools.".into()),
+            set_aside: Vec::new(),
+        });
+    }
+    let agent = match (question.agent_id, question.subject.as_deref()) {
+        (Some(id), _) => Some(referred::<Agent>(snapshot, "agent_id", Some(id.0))?),
+        (None, Some(subject)) => snapshot.agents.values().find(|agent| *agent.subject == *subject),
+        (None, None) => None,
+    };
+    let tool = question.tool_id.map(|id| referred::<Tool>(snapshot, "tool_id", Some(id.0))).transpose()?;
+    let home = agent.map(|agent| agent.row.environment_id).or(tool.map(|tool| tool.row.environment_id));
+    let environment = snapshot.home(None, home.or(question.environment_id))?;
+    let principal = agent
+        .map_or(Principal::Agent { id: AgentId(Uuid::max()), name: "(unnamed)", tags: &[] }, |agent| agent.principal());
+    let arguments =
+        question.context.as_ref().and_then(|context| Object::parse(context.get())?.read::<Box<RawValue>>("args"));
+    let arguments = Arguments::parse(arguments.as_deref().unwrap_or(json::empty_object()))
+        .map_err(|problem| Error::invalid("context.args", problem))?;
+    let aliases = snapshot.catalog.also_known_as(environment, name);
+    let known = tool
+        .or(snapshot.catalog.exposed_as(environment, name))
+        .or(aliases.first().copied().filter(|_| aliases.len() == 1));
+    let now = jiff::Timestamp::now();
+    Ok(match known {
+        Some(tool) => tool.rules(snapshot).decide(principal, &arguments, now),
+        None => {
+            let (connection, name) = name.split_once('/').unwrap_or(("", name));
+            let facts = ToolFacts { connection, name, exposed_name: "", class: ToolClass::Write };
+            snapshot
+                .policies
+                .set
+                .rules_for(environment, snapshot.environment_name(environment), &facts)
+                .decide(principal, &arguments, now)
+        }
+    })
+}

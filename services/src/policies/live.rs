@@ -1,0 +1,98 @@
+//! The policies' part of a snapshot.
+
+use std::collections::BTreeMap;
+
+use sea_orm::ConnectionTrait;
+
+use super::{BindingScope, RuleAction};
+use crate::Result;
+use crate::catalog::Catalog;
+use crate::database::owned_by;
+use crate::database::rows::{policy, policy_binding, policy_rule};
+use crate::ids::{BindingId, OrganizationId, PolicyId, RuleId};
+use crate::policy::{Binding, Place, PolicySet, Rule};
+use crate::snapshot::by_id;
+
+pub struct Policies {
+    pub all: BTreeMap<PolicyId, LivePolicy>,
+    pub rules: BTreeMap<RuleId, policy_rule::Model>,
+    pub bindings: BTreeMap<BindingId, policy_binding::Model>,
+    /// The enabled policies' rules for tools.
+    pub set: PolicySet,
+}
+
+pub struct LivePolicy {
+    pub(crate) row: policy::Model,
+    pub(crate) rules: Vec<policy_rule::Model>,
+    pub(crate) bindings: Vec<policy_binding::Model>,
+    compiled: Vec<Rule>,
+}
+
+impl Policies {
+    /// Compiles only the policies that differ from those in `previous`.
+    pub async fn load(
+        database: &impl ConnectionTrait,
+        organization: OrganizationId,
+        catalog: &Catalog,
+        previous: Option<&Self>,
+    ) -> Result<Self> {
+        let rules = by_id(owned_by::<policy_rule::Entity>(database, organization).await?, |row| row.id);
+        let bindings = by_id(owned_by::<policy_binding::Entity>(database, organization).await?, |row| row.id);
+        let rows = owned_by::<policy::Entity>(database, organization).await?.into_iter();
+        let mut all =
+            by_id(rows.map(|row| LivePolicy { row, rules: vec![], bindings: vec![], compiled: vec![] }), |policy| {
+                policy.row.id
+            });
+        for rule in rules.values() {
+            all.entry(rule.policy_id).and_modify(|policy| policy.rules.push(rule.clone()));
+        }
+        for binding in bindings.values() {
+            all.entry(binding.policy_id).and_modify(|policy| policy.bindings.push(binding.clone()));
+        }
+        for policy in all.values_mut() {
+            let old = previous.and_then(|previous| previous.all.get(&policy.row.id));
+            policy.compiled = match old.filter(|old| old.row.name == policy.row.name && old.rules == policy.rules) {
+                Some(unchanged) => unchanged.compiled.clone(),
+                None => policy.compile()?,
+            };
+        }
+        let enabled = all.values().filter(|policy| policy.row.enabled);
+        let set = PolicySet::new(enabled.flat_map(|policy| policy.placements(catalog)).collect())?;
+        Ok(Self { all, rules, bindings, set })
+    }
+}
+
+impl LivePolicy {
+    fn compile(&self) -> Result<Vec<Rule>> {
+        let for_tools = self.rules.iter().filter(|rule| rule.action == RuleAction::ToolInvoke);
+        for_tools.map(|rule| Rule::compile(rule.id, &self.row.name, &rule.spec)).collect()
+    }
+
+    /// The policy once for all the callers that it is bound to, and once for each place.
+    fn placements(&self, catalog: &Catalog) -> Vec<crate::policy::Policy> {
+        let (mut callers, mut places) = (Vec::new(), Vec::new());
+        for binding in &self.bindings {
+            match binding.scope.0 {
+                BindingScope::Agent(id) => callers.push(Binding::Agent(id)),
+                BindingScope::User(id) => callers.push(Binding::User(id)),
+                BindingScope::Role(role) => callers.push(Binding::Role(role)),
+                BindingScope::Organization => places.push(Place::Organization),
+                BindingScope::Environment(id) => places.push(Place::Environment(id)),
+                BindingScope::Tool(id) => places.extend(
+                    catalog
+                        .tools
+                        .get(&id)
+                        .map(|tool| Place::Tool(tool.row.environment_id, tool.row.exposed_name.clone())),
+                ),
+            }
+        }
+        let placed = |bindings, place| crate::policy::Policy {
+            environment: self.row.environment_id,
+            bindings,
+            place,
+            rules: self.compiled.clone(),
+        };
+        let for_callers = (self.bindings.is_empty() || !callers.is_empty()).then(|| placed(callers, None));
+        places.into_iter().map(|place| placed(Vec::new(), Some(place))).chain(for_callers).collect()
+    }
+}

@@ -1,0 +1,89 @@
+//! The protocol's revisions, and the few fields that differ between its two eras.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::code;
+use crate::json::{self, Object};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Revision {
+    November2024,
+    March2025,
+    June2025,
+    November2025,
+    July2026,
+}
+
+impl Revision {
+    pub const MODERN: Self = Self::July2026;
+    pub const NEWEST_LEGACY: Self = Self::November2025;
+    pub const ALL: [Self; 5] =
+        [Self::July2026, Self::November2025, Self::June2025, Self::March2025, Self::November2024];
+
+    pub fn parse(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|revision| revision.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::November2024 => "2024-11-05",
+            Self::March2025 => "2025-03-26",
+            Self::June2025 => "2025-06-18",
+            Self::November2025 => "2025-11-25",
+            Self::July2026 => "2026-07-28",
+        }
+    }
+
+    /// A modern revision has no handshake and no session: each request describes itself.
+    pub fn is_modern(self) -> bool {
+        self >= Self::MODERN
+    }
+}
+
+/// A tool's result as a client of `revision` expects it.
+pub fn result_for(revision: Revision, mut result: Object) -> String {
+    static COMPLETE: LazyLock<Box<RawValue>> = LazyLock::new(|| json::raw(&"complete"));
+    if revision.is_modern() {
+        result.set("resultType", Cow::Borrowed(&COMPLETE));
+        return result.to_json();
+    }
+    result.remove("resultType");
+    // Older clients take only an object here, so any other value goes where they will read it.
+    if let Some(structured) = result.get("structuredContent").filter(|value| !value.get().starts_with('{')) {
+        if result.read::<Vec<&RawValue>>("content").is_none_or(|content| content.is_empty()) {
+            result.write("content", &json!([{"type": "text", "text": structured.get()}]));
+        }
+        result.remove("structuredContent");
+    }
+    result.to_json()
+}
+
+/// An upstream's error as a client of `revision` expects it.
+pub fn error_for(revision: Revision, error: &str) -> Object<'_> {
+    let mut error = Object::parse(error).unwrap_or_default();
+    let code = match error.read("code") {
+        Some(code::RESOURCE_NOT_FOUND) if revision.is_modern() => code::INVALID_PARAMS,
+        Some(code::URL_ELICITATION_REQUIRED) if revision.is_modern() => code::INTERNAL_ERROR,
+        // About our hop to the upstream. A client would try to mend its own, and call again.
+        Some(code::HEADER_MISMATCH | code::UNSUPPORTED_VERSION) | None => code::INTERNAL_ERROR,
+        Some(code) => code,
+    };
+    error.write("code", &code);
+    if error.read::<String>("message").is_none() {
+        error.write("message", &"the upstream sent an error with no message");
+    }
+    error
+}
+
+/// A tool's definition as a client of `revision` expects it.
+pub fn tool_for(revision: Revision, mut tool: Object) -> String {
+    let output_type = tool.read::<Object>("outputSchema").and_then(|schema| schema.read::<String>("type"));
+    if !revision.is_modern() && output_type.as_deref() != Some("object") {
+        tool.remove("outputSchema");
+    }
+    tool.to_json()
+}
