@@ -1,1 +1,15 @@
-fn main(){}
+//! The `gatehouse` binary. It holds the doors: each parses, calls `gatehouse-services`, and renders.
+
+mod cli;
+mod mcp;
+mod rest;
+mod server;
+
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    cli::main()
+}

@@ -1,0 +1,204 @@
+//! `audit`.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use gatehouse_services::audit::{Checkpoint, Trust, Verification, Verifier};
+use indicatif::{ProgressBar, ProgressStyle};
+use reqwest::Method;
+use serde_json::json;
+
+use super::configuration::read_text;
+use super::output::{Json, Listing};
+use super::{Client, Target, say};
+
+const FOLLOW_EVERY: Duration = Duration::from_millis(500);
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show the latest entries
+    Tail(Tail),
+    /// Write the whole chain, for `verify`, to standard output
+    Export(Export),
+    /// Print a signed checkpoint, to keep somewhere else
+    Checkpoint,
+    /// Check the stored chain, or an export offline
+    Verify(Verify),
+}
+
+#[derive(clap::Args)]
+pub struct Tail {
+    /// How many
+    #[arg(short = 'n', long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    lines: u32,
+    /// Go on printing entries as they come
+    #[arg(short, long, conflicts_with = "json")]
+    follow: bool,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// Write to this file instead
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Write CSV, which cannot be verified
+    #[arg(long)]
+    csv: bool,
+    /// Only entries from this moment (RFC 3339), which cannot be verified
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Verify {
+    /// An export. No server is needed then
+    file: Option<PathBuf>,
+    /// A checkpoint that was kept apart from the chain
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// The installation's public key, in hex, as any checkpoint shows it
+    #[arg(long, requires = "file", value_name = "HEX")]
+    key: Option<String>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Command {
+    pub async fn run(self, target: &Target) -> Result<ExitCode> {
+        match self {
+            Self::Verify(verify) => return verify.run(target).await,
+            Self::Tail(tail) => tail.run(&Client::connect(target).await?).await,
+            Self::Export(export) => export.run(&Client::connect(target).await?).await,
+            Self::Checkpoint => {
+                say!("{}", Client::connect(target).await?.post("/audit/checkpoints", &json!({})).await?.raw())
+            }
+        }
+        .map(|()| ExitCode::SUCCESS)
+    }
+}
+
+impl Tail {
+    async fn run(self, client: &Client) -> Result<()> {
+        let environment = if client.environment.is_some() { client.environment_id().await? } else { String::new() };
+        let search = |path, after: &str| {
+            client.api(Method::GET, path).query(&[("after", after), ("environment_id", &environment)])
+        };
+        let mut entries = client.json(search("/audit", "0").query(&[("page_size", self.lines)])).await?.list("results");
+        entries.reverse();
+        if self.listing.json {
+            return self.listing.print(&entries, &[], "");
+        }
+        let mut last = "0".to_owned();
+        loop {
+            for entry in &entries {
+                let [id, time, decision, action, subject, target] =
+                    ["id", "ts", "decision", "action", "subject", "target"].map(|field| entry.at(field));
+                let rule = entry.at("rule_id").read::<String>().map(|rule| format!("  [{rule}]")).unwrap_or_default();
+                say!("{id:>6}  {time:.19}Z  {decision:<7}  {action:<19}  {subject}  {target}{rule}")?;
+                last = id.to_string();
+            }
+            if !self.follow {
+                return Ok(());
+            }
+            tokio::time::sleep(FOLLOW_EVERY).await;
+            let lines = client.checked(search("/audit/export", &last)).await?.text().await?;
+            entries = lines.lines().map(serde_json::from_str::<Json>).collect::<Result<_, _>>()?;
+        }
+    }
+}
+
+impl Export {
+    async fn run(self, client: &Client) -> Result<()> {
+        let request = client
+            .api(Method::GET, "/audit/export")
+            .query(&[("format", self.csv.then_some("csv")), ("ts_from", self.since.as_deref())]);
+        let mut response = client.checked(request).await?;
+        let mut output: Box<dyn Write> = match &self.output {
+            Some(path) => Box::new(File::create(path).with_context(|| format!("cannot write {}", path.display()))?),
+            None => Box::new(std::io::stdout().lock()),
+        };
+        let entries = response.headers().get("x-total-count").and_then(|count| count.to_str().ok()?.parse().ok());
+        let is_watched = self.output.is_some() || !std::io::IsTerminal::is_terminal(&std::io::stdout());
+        let progress = entries.filter(|_| is_watched).map_or_else(ProgressBar::hidden, progress_bar);
+        while let Some(chunk) = response.chunk().await.context("the export broke off, and is not whole")? {
+            output.write_all(&chunk)?;
+            progress.inc(chunk.iter().filter(|byte| **byte == b'\n').count() as u64);
+        }
+        progress.finish_and_clear();
+        Ok(output.flush()?)
+    }
+}
+
+impl Verify {
+    async fn run(self, target: &Target) -> Result<ExitCode> {
+        let checkpoint = self.checkpoint.as_deref().map(read_checkpoint).transpose()?;
+        let is_anchored = self.file.is_none() || checkpoint.is_some() || self.key.is_some();
+        let verification = match &self.file {
+            Some(file) => verify_file(
+                file,
+                Trust { public_key: self.key.map(hex::decode).transpose().context("--key is not hex")?, checkpoint },
+            )?,
+            None => {
+                let answer =
+                    Client::connect(target).await?.post("/audit/verify", &json!({"checkpoint": checkpoint})).await?;
+                answer.read().context("the server's answer cannot be read")?
+            }
+        };
+        let Verification { valid, entries, checkpoints, unsigned_entries, flaws, .. } = &verification;
+        if self.json {
+            say!("{}", json!(verification))?;
+        } else if !valid {
+            flaws.iter().try_for_each(|flaw| say!("{}", flaw.message))?;
+            say!("The chain is BROKEN.")?;
+        } else if is_anchored {
+            say!(
+                "The chain is intact: {entries} entries and {checkpoints} trusted checkpoints. The last {unsigned_entries} entries are unsigned."
+            )?;
+        } else {
+            say!(
+                "The {entries} entries agree with each other, but all are unsigned: a rebuilt or shortened chain would too."
+            )?;
+            say!("Give a --checkpoint or --key that was kept apart from the export.")?;
+        }
+        Ok(if *valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn read_checkpoint(path: &Path) -> Result<Checkpoint> {
+    let checkpoint = serde_json::from_str(read_text(path)?.trim_start_matches('\u{feff}'));
+    checkpoint.with_context(|| format!("{} is not what `gatehouse audit checkpoint` prints", path.display()))
+}
+
+fn verify_file(path: &Path, trust: Trust) -> Result<Verification> {
+    let cannot_read = || format!("cannot read {}", path.display());
+    let file = File::open(path).with_context(cannot_read)?;
+    let progress = progress_bar(file.metadata()?.len());
+    let mut lines = BufReader::with_capacity(1 << 20, progress.wrap_read(file));
+    let (mut verifier, mut line) = (Verifier::new(trust), String::new());
+    while lines.read_line(&mut line).with_context(cannot_read)? > 0 {
+        if line.starts_with(r#"{"id":"#) || line.starts_with("sequence,") {
+            bail!(
+                "{} is a filtered or CSV export; only a plain `gatehouse audit export` can be verified",
+                path.display()
+            );
+        }
+        verifier.line(&line);
+        line.clear();
+    }
+    progress.finish_and_clear();
+    Ok(verifier.finish())
+}
+
+/// Drawn on standard error, and only on a terminal.
+pub fn progress_bar(length: u64) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{wide_bar} {percent:>3}% {eta}").unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(length).with_style(style)
+}

@@ -1,0 +1,166 @@
+//! `stdio`: carries a client's lines to the MCP door, and the answers back.
+
+use std::collections::HashMap;
+use std::io::Write;
+
+use anyhow::{Result, bail};
+use futures_util::StreamExt;
+use gatehouse_services::access::TokenInput;
+use gatehouse_services::json::{self, MAX_MESSAGE_BYTES, Object};
+use gatehouse_services::protocol::{self, Message, code, headers, meta};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap};
+use reqwest::{Method, Response};
+use serde_json::json;
+use serde_json::value::RawValue;
+use sse_stream::SseByteStream;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio_util::codec::{FramedRead, LinesCodec};
+
+use super::agents::issue_token;
+use super::{Client, Target};
+
+/// A bridge that is killed cannot revoke the token that it issued.
+const OWN_TOKEN_MINUTES: u32 = 30 * 24 * 60;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// On the server's own machine: act as this agent, with a token that ends with the bridge
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+}
+
+impl Options {
+    pub async fn run(self, target: &Target) -> Result<()> {
+        if self.agent.is_none() && target.token.is_none() {
+            bail!("give the agent's token in GATEHOUSE_TOKEN, or name it with --agent");
+        }
+        let client = Client::connect(target).await?;
+        let Some(agent) = self.agent else { return Bridge::new(client).run().await };
+        let input =
+            TokenInput { purpose: Some("stdio".into()), ttl_minutes: Some(OWN_TOKEN_MINUTES), ..TokenInput::default() };
+        let (path, issued) = issue_token(&client, &agent, input).await?;
+        let bridged = Bridge::new(client.with_credential(issued.text("token").into())).run().await;
+        bridged.and(client.delete(&path).await)
+    }
+}
+
+struct Bridge {
+    client: Client,
+    /// The session and revision that `initialize` settled, for an older client.
+    session: HeaderMap,
+    requests: JoinSet<()>,
+    /// A modern request is cancelled by hanging up on it.
+    modern_requests: HashMap<String, AbortHandle>,
+}
+
+impl Bridge {
+    fn new(client: Client) -> Self {
+        Self { client, session: HeaderMap::new(), requests: JoinSet::new(), modern_requests: HashMap::new() }
+    }
+
+    async fn run(mut self) -> Result<()> {
+        let mut lines = FramedRead::new(tokio::io::stdin(), LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
+        let mut has_just_failed = false;
+        loop {
+            // After an error the codec gives one `None`, and then goes on with the next line.
+            match lines.next().await {
+                Some(Ok(line)) if line.trim().is_empty() => {}
+                Some(Ok(line)) => self.forward(line).await,
+                Some(Err(cause)) => {
+                    fail(
+                        None,
+                        &format!(
+                            "a message must be one line of UTF-8, of at most {} MiB: {cause}",
+                            MAX_MESSAGE_BYTES >> 20
+                        ),
+                    );
+                    if !matches!(cause, tokio_util::codec::LinesCodecError::MaxLineLengthExceeded) {
+                        break;
+                    }
+                    has_just_failed = true;
+                }
+                None if std::mem::take(&mut has_just_failed) => {}
+                None => break,
+            }
+            while self.requests.try_join_next().is_some() {}
+            self.modern_requests.retain(|_, request| !request.is_finished());
+        }
+        while self.requests.join_next().await.is_some() {}
+        Ok(())
+    }
+
+    async fn forward(&mut self, line: String) {
+        let message = serde_json::from_str::<Message>(&line).ok();
+        let (id, method, params) = message
+            .map(|it| (it.id.map(ToOwned::to_owned), it.method, it.params.unwrap_or_default()))
+            .unwrap_or_default();
+        if let Some(request) = params
+            .get("requestId")
+            .filter(|_| method == "notifications/cancelled")
+            .and_then(|id| self.modern_requests.remove(id.get()))
+        {
+            return request.abort();
+        }
+        let modern = params.read::<Object>("_meta").and_then(|request_meta| request_meta.read::<String>(meta::VERSION));
+        let described = modern.iter().flat_map(|version| {
+            let name = params.read::<String>("name").map(|name| (headers::NAME, headers::encode(&name)));
+            [(headers::VERSION, headers::encode(version)), (headers::METHOD, headers::encode(&method))]
+                .into_iter()
+                .chain(name)
+        });
+        let request =
+            self.client.request(Method::POST, "/mcp").headers(self.session.clone()).headers(described.collect());
+        let request = request.header(CONTENT_TYPE, headers::JSON).header(ACCEPT, headers::JSON_OR_EVENTS);
+        let is_handshake = method == "initialize";
+        let (client, request) = (self.client.clone(), request.body(line));
+        if is_handshake {
+            let response = client.send(request).await;
+            self.session.extend(
+                response
+                    .iter()
+                    .filter_map(|response| Some((headers::SESSION, response.headers().get(headers::SESSION)?.clone()))),
+            );
+            return relay(id, response).await;
+        }
+        let key = id.as_ref().filter(|_| modern.is_some()).map(|id| id.get().to_owned());
+        let running = self.requests.spawn(async move { relay(id, client.send(request).await).await });
+        self.modern_requests.extend(key.map(|key| (key, running)));
+    }
+}
+
+/// Every request gets an answer under its own id, even when the gateway is down or could not read it.
+async fn relay(id: Option<Box<RawValue>>, response: Result<Response>) {
+    let relayed = async {
+        let response = response?;
+        let status = response.status();
+        if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == headers::EVENTS) {
+            let mut events = SseByteStream::new(response.bytes_stream());
+            while let Some(event) = events.next().await {
+                event?.data.into_iter().for_each(write_line);
+            }
+            return Ok(());
+        }
+        let body = response.text().await?;
+        match serde_json::from_str::<Message>(&body) {
+            Ok(Message { id: None, error: Some(error), .. }) if error.get().starts_with('{') => {
+                write_line(protocol::error_reply(id.as_deref(), &error))
+            }
+            Ok(Message { id: Some(_), .. }) => write_line(body),
+            _ if !status.is_success() => bail!("Gatehouse answered HTTP {status}: {body:.300}"),
+            _ if body.is_empty() => {}
+            _ => write_line(body),
+        }
+        anyhow::Ok(())
+    };
+    if let (Err(error), Some(id)) = (relayed.await, &id) {
+        fail(Some(id), &format!("{error:#}"));
+    }
+}
+
+fn fail(id: Option<&RawValue>, message: &str) {
+    write_line(protocol::error_reply(id, &json!({"code": code::INTERNAL_ERROR, "message": message})));
+}
+
+fn write_line(message: String) {
+    _ = writeln!(std::io::stdout().lock(), "{}", json::on_one_line(message));
+}

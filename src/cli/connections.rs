@@ -1,0 +1,109 @@
+//! `connection`, `tool` and `secret`.
+
+use anyhow::{Context, Result, bail};
+use reqwest::Method;
+use serde_json::json;
+
+use super::output::{Json, Listing};
+use super::{Client, say};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the connections and their health
+    List(Listing),
+    /// Contact a server now, and show the last lines of its log
+    Test { name: String },
+    /// Delete a connection, with its tools and secrets
+    Remove { name: String },
+}
+
+#[derive(clap::Subcommand)]
+pub enum ToolCommand {
+    /// List the tools and their classes
+    List(Listing),
+}
+
+#[derive(clap::Subcommand)]
+pub enum SecretCommand {
+    /// Store the value on standard input as a connection's `${secret:NAME}`
+    Set { connection: String, name: String },
+}
+
+impl Command {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        match self {
+            Self::List(listing) => {
+                let columns = [
+                    ("NAME", "name"),
+                    ("STATUS", "status"),
+                    ("TRANSPORT", "transport"),
+                    ("MCP", "protocol"),
+                    ("TOOLS", "tool_count"),
+                    ("PROBLEM", "problem"),
+                ];
+                listing.print(
+                    &client.all_here("/connections").await?,
+                    &columns,
+                    "No connections. Add some with `gatehouse import FILE`.",
+                )
+            }
+            Self::Test { name } => {
+                let report = test(client, &client.path_of("connection", &name).await?).await?;
+                if report.text("status") != "ok" {
+                    bail!("{name} is not working");
+                }
+                print_log(&report)
+            }
+            Self::Remove { name } => client.delete(&client.path_of("connection", &name).await?).await,
+        }
+    }
+}
+
+impl ToolCommand {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        let Self::List(listing) = self;
+        let mut tools = client.all_here("/tools").await?;
+        tools.sort_by_cached_key(|tool| tool.text("exposed_name"));
+        let columns = [
+            ("NAME", "exposed_name"),
+            ("CONNECTION", "connection.name"),
+            ("CLASS", "class"),
+            ("ENABLED", "enabled"),
+            ("STATUS", "sync_status"),
+        ];
+        listing.print(&tools, &columns, "No tools. `gatehouse connection list` shows whether the servers are up.")
+    }
+}
+
+impl SecretCommand {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        let Self::Set { connection, name } = self;
+        let path = client.path_of("connection", &connection).await?;
+        let value = std::io::read_to_string(std::io::stdin()).context("cannot read standard input")?;
+        let value = value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        if value.is_empty() {
+            bail!("standard input is empty; pipe the secret into this command");
+        }
+        client.json(client.api(Method::PATCH, &path).json(&json!({"secrets": {name: value}}))).await?;
+        test(client, &path).await.map(drop)
+    }
+}
+
+async fn test(client: &Client, path: &str) -> Result<Json> {
+    let report = client.post(&format!("{path}/test"), &json!({})).await?;
+    print_health(&report).map(|()| report)
+}
+
+pub fn print_health(report: &Json) -> Result<()> {
+    let name = report.at("name");
+    match (report.text("status").as_str(), report.at("problem").read::<String>()) {
+        ("ok", _) => say!("{name} is up, with {} tools", report.at("tool_count"))?,
+        (_, Some(problem)) => say!("{name} {problem}").and_then(|()| print_log(report))?,
+        (_, None) => say!("{name} is still starting; `gatehouse connection list` shows when it is up")?,
+    }
+    report.list("skipped_tools").iter().try_for_each(|skipped| say!("  skipped {skipped}"))
+}
+
+fn print_log(report: &Json) -> Result<()> {
+    report.list("log").iter().try_for_each(|line| say!("  | {line}"))
+}

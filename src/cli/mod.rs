@@ -1,0 +1,167 @@
+//! The command line. Every command but `serve` is a client of the REST API.
+
+mod agents;
+mod audit;
+mod bridge;
+mod calls;
+mod client;
+mod configuration;
+mod connections;
+mod output;
+mod people;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Args, Parser, Subcommand};
+use client::Client;
+pub use configuration::ConfigurationFile;
+use gatehouse_services::installation::DataFolder;
+pub(crate) use output::{print_line, say};
+use secrecy::SecretString;
+use tracing_subscriber::EnvFilter;
+
+use crate::server;
+
+/// A default-deny gateway between AI agents and MCP servers. With no command, it serves.
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: server::Options,
+    #[command(flatten)]
+    target: Target,
+}
+
+/// Which Gatehouse a command is for, and where in it.
+#[derive(Args)]
+#[command(next_help_heading = "Where")]
+pub struct Target {
+    /// The data folder [default: the platform's]
+    #[arg(long, global = true, env = "GATEHOUSE_DATA", value_name = "DIR", hide_env_values = true)]
+    data: Option<PathBuf>,
+    /// Another machine's Gatehouse
+    #[arg(long, global = true, env = "GATEHOUSE_URL", hide_env_values = true)]
+    url: Option<url::Url>,
+    /// An API key, or an agent's token
+    #[arg(long, global = true, env = "GATEHOUSE_TOKEN", hide_env_values = true)]
+    token: Option<SecretString>,
+    /// The organization [default: the first]
+    #[arg(long, global = true, value_name = "NAME")]
+    org: Option<String>,
+    /// The environment [default: the first]
+    #[arg(long, global = true, value_name = "NAME")]
+    env: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway
+    Serve(server::Options),
+    /// Add the servers of a Claude Desktop, Claude Code, Cursor or VS Code file
+    Import(configuration::Import),
+    /// Create or replace the objects that a configuration file names
+    Apply(configuration::Apply),
+    /// Print the configuration, with references in place of secrets
+    Export,
+    /// See and test the MCP servers behind the gate
+    #[command(subcommand, visible_alias = "connections")]
+    Connection(connections::Command),
+    /// See their tools
+    #[command(subcommand, visible_alias = "tools")]
+    Tool(connections::ToolCommand),
+    /// Store a connection's secrets
+    #[command(subcommand)]
+    Secret(connections::SecretCommand),
+    /// Add agents, and issue and revoke their tokens
+    #[command(subcommand, visible_alias = "agents")]
+    Agent(agents::Command),
+    /// Make and revoke keys for the REST API
+    #[command(subcommand, visible_alias = "keys")]
+    Key(people::KeyCommand),
+    /// Call a tool through the gate
+    Call(calls::Call),
+    /// Show what the gate would decide and why, or why a tool is not listed
+    Explain(calls::Call),
+    /// Read, export and verify the audit log
+    #[command(subcommand)]
+    Audit(audit::Command),
+    /// Serve MCP on standard input and output, for clients that only start commands
+    Stdio(bridge::Options),
+    /// Print a link that lets a person join the organization
+    Invite(people::Invite),
+    /// Print a one-time link to the dashboard
+    LoginLink(people::LoginLink),
+    /// Encrypt every secret under a new master key
+    RotateKey,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let filter =
+        EnvFilter::try_from_env("GATEHOUSE_LOG").unwrap_or_else(|_| EnvFilter::new("warn,gatehouse=info,sqlx=error"));
+    let is_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(is_terminal).init();
+    match runtime().and_then(|runtime| (runtime.block_on(cli.run()), runtime.shutdown_background()).0) {
+        Ok(code) => code,
+        // Whoever reads our output, `head` for one, has seen enough.
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|cause| cause.kind() == std::io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {}", output::printable(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// On one core, handing work between threads only costs time.
+fn runtime() -> Result<tokio::runtime::Runtime> {
+    let has_one_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
+    let mut builder = if has_one_core {
+        tokio::runtime::Builder::new_current_thread()
+    } else {
+        tokio::runtime::Builder::new_multi_thread()
+    };
+    Ok(builder.enable_all().build()?)
+}
+
+impl Cli {
+    async fn run(self) -> Result<ExitCode> {
+        let target = &self.target;
+        let client = || Client::connect(target);
+        match self.command.unwrap_or(Command::Serve(self.serve)) {
+            Command::Call(call) => return call.execute(&client().await?).await,
+            Command::Audit(command) => return command.run(target).await,
+            Command::Serve(options) => server::serve(options, target.data_folder()?, target).await,
+            Command::Import(import) => import.run(target).await,
+            Command::Apply(apply) => apply.run(target).await,
+            Command::Export => configuration::export(&client().await?).await,
+            Command::Connection(command) => command.run(&client().await?).await,
+            Command::Tool(command) => command.run(&client().await?).await,
+            Command::Secret(command) => command.run(&client().await?).await,
+            Command::Agent(command) => command.run(&client().await?).await,
+            Command::Key(command) => command.run(&client().await?).await,
+            Command::Explain(call) => call.explain(&client().await?).await,
+            Command::Stdio(options) => options.run(target).await,
+            Command::Invite(invite) => invite.run(&client().await?).await,
+            Command::LoginLink(link) => link.run(&client().await?).await,
+            Command::RotateKey => people::rotate_key(&client().await?).await,
+        }
+        .map(|()| ExitCode::SUCCESS)
+    }
+}
+
+impl Target {
+    fn data_folder(&self) -> Result<DataFolder> {
+        let folder = self.data.clone().or_else(|| Some(dirs::data_local_dir()?.join("gatehouse")));
+        folder.map(DataFolder).context("this account has no data folder; give one with --data")
+    }
+}

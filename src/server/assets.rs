@@ -1,0 +1,5 @@
+//! The files that pages load, embedded in the binary.
+
+pub fn router() -> axum::Router {
+    axum::Router::new()
+}

@@ -1,0 +1,59 @@
+//! Puts the doors together behind the guard.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use futures_util::future::Either;
+use gatehouse_services::Gatehouse;
+use serde_json::json;
+use tower::{Service, ServiceExt};
+
+use super::assets;
+use super::guard::Guard;
+use crate::{mcp, rest};
+
+/// Under these, a path means the same with or without a slash at its end.
+const API_PREFIXES: [&str; 5] = ["/api/", "/v1/", "/mcp/", "/.well-known/", "/health/"];
+
+pub fn service(
+    house: Arc<Gatehouse>,
+    guard: Guard,
+) -> impl Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + 'static {
+    let programs = Router::new()
+        .route("/health", get(health))
+        .merge(mcp::router())
+        .merge(rest::router())
+        .with_state(house.clone());
+    let router = guard.with_cors(programs).merge(assets::router()).merge(gatehouse_app::router(house));
+    let guard = Arc::new(guard);
+    tower::service_fn(move |mut request: Request| match guard.check(&request) {
+        Ok(()) => {
+            trim_final_slash(request.uri_mut());
+            Either::Left(router.clone().oneshot(request))
+        }
+        Err(refusal) => Either::Right(std::future::ready(Ok(refusal.into_response()))),
+    })
+}
+
+async fn health(State(house): State<Arc<Gatehouse>>) -> impl IntoResponse {
+    let (code, status) = if house.is_healthy().await {
+        (StatusCode::OK, "ok")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "no database")
+    };
+    (code, Json(json!({"status": status})))
+}
+
+fn trim_final_slash(uri: &mut Uri) {
+    if let Some(path) =
+        uri.path().strip_suffix('/').filter(|_| API_PREFIXES.iter().any(|prefix| uri.path().starts_with(prefix)))
+        && let Ok(trimmed) = uri.query().map_or_else(|| path.parse(), |query| format!("{path}?{query}").parse())
+    {
+        *uri = trimmed;
+    }
+}
