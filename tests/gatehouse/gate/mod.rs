@@ -1,0 +1,3 @@
+//! The way of a call, its record, and the command line.
+
+mod revisions;

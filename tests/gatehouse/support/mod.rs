@@ -1,0 +1,41 @@
+//! The harness: a gateway to start, servers to put behind it, and clients for each of its doors.
+
+#![allow(dead_code, unused_imports)]
+
+mod cli;
+mod database;
+mod fixture;
+mod house;
+mod mcp;
+mod rest;
+
+use std::time::{Duration, Instant};
+
+pub use cli::{Cli, Output};
+pub use database::is_postgres;
+pub use fixture::{Act, Era, Fixture, Received, Transport};
+pub use house::{Builder, TestHouse};
+pub use mcp::{Events, LEGACY, MODERN, Mcp, REVISIONS};
+pub use rest::{Reply, Rest};
+
+/// Only a failing test ever waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Polls until the condition holds. `what` completes "waited in vain until".
+pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition().await {
+        assert!(Instant::now() < deadline, "waited in vain until {what}");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in: {text:.3000}");
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, part: &str) {
+    assert!(!text.contains(part), "did not expect {part:?} in: {text:.3000}");
+}
