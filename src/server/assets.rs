@@ -1,5 +1,49 @@
 //! The files that pages load, embedded in the binary.
 
-pub fn router() -> axum::Router {
-    axum::Router::new()
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use axum::Router;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::IntoResponse;
+use axum::routing::{MethodRouter, get};
+
+const CSS: &str = "text/css; charset=utf-8";
+const JAVASCRIPT: &str = "text/javascript; charset=utf-8";
+const SVG: &str = "image/svg+xml";
+
+/// For a name that outlives its content: the browser asks each time, and mostly hears 304.
+const REVALIDATE: &str = "no-cache";
+/// For a name that carries a version.
+const KEEP: &str = "public, max-age=31536000, immutable";
+
+const STYLESHEET: &str = concat!(
+    include_str!("../../style/tokens.css"),
+    include_str!("../../style/base.css"),
+    include_str!("../../style/layout.css"),
+    include_str!("../../style/controls.css"),
+    include_str!("../../style/table.css"),
+    include_str!("../../style/content.css"),
+);
+
+pub fn router() -> Router {
+    Router::new()
+        .route("/assets/gatehouse.css", file(CSS, REVALIDATE, STYLESHEET))
+        .route("/assets/gatehouse.js", file(JAVASCRIPT, REVALIDATE, include_str!("../../public/gatehouse.js")))
+        .route("/assets/icon.svg", file(SVG, REVALIDATE, include_str!("../../public/icon.svg")))
+        .route(&format!("/assets/{}", gatehouse_echarts::FILE_NAME), file(JAVASCRIPT, KEEP, gatehouse_echarts::SCRIPT))
+}
+
+fn file(content_type: &'static str, caching: &'static str, content: &'static str) -> MethodRouter {
+    let tag = format!("\"{:016x}\"", BuildHasherDefault::<DefaultHasher>::default().hash_one(content));
+    get(async move |request: HeaderMap| {
+        let known = request.get(IF_NONE_MATCH).and_then(|tags| tags.to_str().ok());
+        let headers =
+            [(CONTENT_TYPE, content_type), (CACHE_CONTROL, caching), (ETAG, &tag), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+        if known.is_some_and(|tags| tags.contains(&tag)) {
+            (StatusCode::NOT_MODIFIED, headers).into_response()
+        } else {
+            (headers, content).into_response()
+        }
+    })
 }

@@ -1,0 +1,95 @@
+//! What every page of a signed-in user starts from: who they are, and where they are looking.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::Method;
+use axum::http::request::Parts;
+use gatehouse_services::Gatehouse;
+use gatehouse_services::access::{Account, Caller, Environment, Organization, Right};
+use gatehouse_services::paging::Paging;
+use gatehouse_services::resource::Filter;
+use serde::Deserialize;
+
+use super::{FormToken, Href, PageError, Params, Result, Visitor};
+
+/// Taking one sends a stranger to sign in. It is cheap to clone.
+#[derive(Clone)]
+pub struct Frame {
+    pub house: Arc<Gatehouse>,
+    pub caller: Caller,
+    pub token: FormToken,
+    pub account: Arc<Account>,
+    pub organizations: Arc<[Organization]>,
+    /// None for a user who belongs to no organization.
+    pub place: Option<Arc<Place>>,
+}
+
+/// Chosen by `org` and `env` in the address, so that a link shows everyone the same thing.
+pub struct Place {
+    pub organization: Organization,
+    /// Oldest first.
+    pub environments: Vec<Environment>,
+    /// None in an organization that has none.
+    pub environment: Option<Environment>,
+}
+
+#[derive(Deserialize)]
+struct Wanted {
+    org: Option<String>,
+    env: Option<String>,
+}
+
+impl Frame {
+    /// As many as a menu lists.
+    pub const MENU: Paging = Paging { page: None, page_size: Some(1000) };
+
+    /// The address of a page in the same place.
+    pub fn href(&self, path: impl Into<String>) -> Href {
+        let place = self.place.as_deref();
+        Href::to(path)
+            .maybe("org", place.map(|place| &place.organization.name))
+            .maybe("env", place.and_then(|place| place.environment.as_ref()).map(|environment| &environment.name))
+    }
+
+    /// For choosing what to show. Services do the checking.
+    pub fn may(&self, right: Right) -> bool {
+        self.place.as_ref().and_then(|place| place.organization.role).is_some_and(|role| role.holds(right))
+    }
+}
+
+impl FromRequestParts<Arc<Gatehouse>> for Frame {
+    type Rejection = PageError;
+
+    async fn from_request_parts(parts: &mut Parts, house: &Arc<Gatehouse>) -> Result<Self> {
+        let Visitor { caller, token, .. } = Visitor::from_request_parts(parts, house).await?;
+        let Some(caller) = caller else {
+            let here = parts.uri.path_and_query().map(ToString::to_string);
+            return Err(PageError::SignInFirst {
+                next: here.filter(|here| parts.method == Method::GET && here != "/"),
+            });
+        };
+        let Params(wanted) = Params::<Wanted>::from_request_parts(parts, house).await?;
+        let organizations = house.organizations(&caller, Self::MENU).await?.results;
+        let place = match organizations.is_empty() && wanted.org.is_none() {
+            true => None,
+            false => Some(Arc::new(find_place(house, &caller, wanted).await?)),
+        };
+        let account = Arc::new(house.account(&caller).await?);
+        Ok(Self { house: house.clone(), caller, token, account, organizations: organizations.into(), place })
+    }
+}
+
+async fn find_place(house: &Gatehouse, caller: &Caller, wanted: Wanted) -> Result<Place> {
+    let id = house.find_organization(caller, wanted.org.as_deref()).await?;
+    let mut environments = house.list::<Environment>(caller, Some(id), &Filter::default(), Frame::MENU).await?.results;
+    environments.reverse();
+    let environment = match wanted.env {
+        None => environments.first(),
+        Some(wanted) => {
+            let found = environments.iter().find(|it| it.name == wanted || wanted.parse() == Ok(it.id));
+            Some(found.ok_or_else(|| PageError::not_found(format!("there is no environment \"{wanted}\"")))?)
+        }
+    };
+    Ok(Place { organization: house.organization(caller, id).await?, environment: environment.cloned(), environments })
+}
