@@ -7,6 +7,7 @@ use sea_orm_migration::prelude::*;
 mod m0001_installation;
 mod m0002_configuration;
 mod m0003_audit;
+mod m0004_oversight;
 mod tables;
 
 pub use sea_orm_migration::MigratorTrait;
@@ -19,6 +20,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0001_installation::Migration),
             Box::new(m0002_configuration::Migration),
             Box::new(m0003_audit::Migration),
+            Box::new(m0004_oversight::Migration),
         ]
     }
 }

@@ -48,6 +48,6 @@ macro_rules! ids {
 }
 
 ids! {
-    AgentId, BindingId, ConnectionId, EnvironmentId, InvitationId, KeyId, MembershipId, OrganizationId, PolicyId,
+    AgentId, ApprovalId, BindingId, ConnectionId, EnvironmentId, InvitationId, KeyId, MembershipId, OrganizationId, PolicyId,
     RuleId, RunId, SecretId, TokenId, ToolId, UserId,
 }

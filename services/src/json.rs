@@ -33,6 +33,28 @@ fn string_length(text: &[u8]) -> usize {
     memchr::memchr_iter(b'"', text).skip(1).find(|at| !is_escaped(*at)).map_or(text.len(), |at| at + 1)
 }
 
+/// A token as its reader sees it. One with half a surrogate pair cannot be decoded, and keeps its escapes.
+pub fn unescaped(token: &str) -> Cow<'_, str> {
+    match token.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(escaped) if escaped.contains('\\') => serde_json::from_str(token).map_or(escaped.into(), Cow::Owned),
+        plain => plain.unwrap_or(token).into(),
+    }
+}
+
+/// Writes characters that show as nothing, or steer a terminal, as JSON escapes. JSON stays valid and means the same.
+pub fn spell_out_invisible(text: &str) -> Cow<'_, str> {
+    static INVISIBLE: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+        regex::Regex::new(r"[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}--[\n\t]]")
+            .expect("a valid pattern")
+    });
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t')) {
+        return text.into();
+    }
+    INVISIBLE.replace_all(text, |found: &regex::Captures| {
+        found.get_match().as_str().encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect::<String>()
+    })
+}
+
 pub fn is_too_deep(json: &str) -> bool {
     let mut depth = 0_usize;
     tokens(json).any(|token| {

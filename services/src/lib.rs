@@ -3,6 +3,7 @@
 //! Each subject adds its own methods to `Gatehouse`. `docs/architecture.md` is the map.
 
 pub mod access;
+pub mod approvals;
 pub mod audit;
 mod builtin;
 pub mod catalog;
@@ -20,6 +21,7 @@ pub mod policies;
 pub mod policy;
 pub mod protocol;
 pub mod resource;
+pub mod safeguards;
 mod secrets;
 mod snapshot;
 pub mod time;

@@ -1,7 +1,7 @@
 //! An organization's configuration, compiled and in memory, so that deciding reads no database.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arc_swap::ArcSwap;
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QuerySelect};
@@ -11,11 +11,12 @@ use crate::audit::Chain;
 use crate::catalog::Catalog;
 use crate::database::owned_by;
 use crate::database::rows::{
-    agent, agent_token, api_key, audit_head, environment, invitation, membership, organization, user,
+    agent, agent_token, api_key, audit_head, environment, halt, invitation, membership, organization, user,
 };
 use crate::ids::*;
 use crate::policies::Policies;
 use crate::resource::Named;
+use crate::safeguards::Safeguards;
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result};
 
@@ -31,6 +32,8 @@ pub struct Snapshot {
     pub(crate) service_keys: BTreeMap<KeyId, api_key::Model>,
     pub(crate) agents: BTreeMap<AgentId, LiveAgent>,
     pub(crate) live_tokens: HashSet<TokenId>,
+    /// By the id of what is halted.
+    pub(crate) halts: BTreeMap<uuid::Uuid, halt::Model>,
     pub(crate) catalog: Catalog,
     pub(crate) policies: Policies,
 }
@@ -140,6 +143,7 @@ impl Gatehouse {
             invitations: by_id(owned_by::<invitation::Entity>(database, id).await?, |row| row.id),
             service_keys: by_id(owned_by::<api_key::Entity>(database, id).await?, |row| row.id),
             agents: by_id(agents, |agent| agent.row.id),
+            halts: by_id(owned_by::<halt::Entity>(database, id).await?, |row| row.object_id),
             live_tokens: live_tokens.into_tuple().all(database).await?.into_iter().collect(),
             policies: Policies::load(database, id, &catalog, previous.map(|previous| &previous.policies)).await?,
             catalog,
@@ -169,6 +173,11 @@ impl Snapshot {
     /// Empty for one that has been deleted.
     pub(crate) fn environment_name(&self, id: EnvironmentId) -> &str {
         self.environments.get(&id).map_or("", |environment| &environment.name)
+    }
+
+    pub(crate) fn safeguards(&self, id: EnvironmentId) -> &Safeguards {
+        static DEFAULT: LazyLock<Safeguards> = LazyLock::new(Safeguards::default);
+        self.environments.get(&id).map_or(&DEFAULT, |environment| &environment.safeguards)
     }
 
     /// By id or name, or else the first.

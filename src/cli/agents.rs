@@ -65,6 +65,7 @@ impl Command {
                     ("CALLS A MINUTE", "calls_per_minute"),
                     ("AT ONCE", "concurrent_calls"),
                     ("TAGS", "tags"),
+                    ("HALTED BY", "halted.by"),
                 ];
                 listing.print(
                     &client.all_here("/agents").await?,

@@ -171,7 +171,7 @@ impl Verify {
     }
 }
 
-fn read_checkpoint(path: &Path) -> Result<Checkpoint> {
+pub fn read_checkpoint(path: &Path) -> Result<Checkpoint> {
     let checkpoint = serde_json::from_str(read_text(path)?.trim_start_matches('\u{feff}'));
     checkpoint.with_context(|| format!("{} is not what `gatehouse audit checkpoint` prints", path.display()))
 }

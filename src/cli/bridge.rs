@@ -103,7 +103,9 @@ impl Bridge {
         }
         let modern = params.read::<Object>("_meta").and_then(|request_meta| request_meta.read::<String>(meta::VERSION));
         let described = modern.iter().flat_map(|version| {
-            let name = params.read::<String>("name").map(|name| (headers::NAME, headers::encode(&name)));
+            let name = headers::named_by(&method)
+                .and_then(|member| params.read::<String>(member))
+                .map(|name| (headers::NAME, headers::encode(&name)));
             [(headers::VERSION, headers::encode(version)), (headers::METHOD, headers::encode(&method))]
                 .into_iter()
                 .chain(name)

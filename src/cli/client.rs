@@ -99,11 +99,12 @@ impl Client {
             Some(id) if id.parse::<uuid::Uuid>().is_ok() && path.starts_with("/audit") => {
                 self.request(method, &format!("/api/v1/orgs/{id}{path}"))
             }
-            Some(organization) => {
-                self.request(method, &format!("/api/v1{path}")).header(TENANT, organization.as_bytes())
-            }
-            None => self.request(method, &format!("/api/v1{path}")),
+            _ => self.in_organization(self.request(method, &format!("/api/v1{path}"))),
         }
+    }
+
+    pub fn in_organization(&self, request: RequestBuilder) -> RequestBuilder {
+        self.organization.iter().fold(request, |request, organization| request.header(TENANT, organization.as_bytes()))
     }
 
     pub async fn post(&self, path: &str, body: &impl Serialize) -> Result<Json> {
@@ -147,13 +148,20 @@ impl Client {
 
     /// Every page of a list in the chosen organization.
     pub async fn all(&self, path: &str, filter: &[(&str, &str)]) -> Result<Vec<Json>> {
+        let path = format!("/api/v1/orgs/{}{path}", self.organization_id().await?);
+        self.every_page(|| self.request(Method::GET, &path).query(filter)).await
+    }
+
+    pub async fn organization_id(&self) -> Result<String> {
+        let organizations = self.json(self.api(Method::GET, "/orgs").query(&[("page_size", 1)])).await?.list("results");
+        Ok(organizations.first().context("you belong to no organization")?.text("id"))
+    }
+
+    pub async fn every_page(&self, request: impl Fn() -> RequestBuilder) -> Result<Vec<Json>> {
         const PAGE_SIZE: usize = 1000;
-        let organization = self.json(self.api(Method::GET, "/orgs").query(&[("page_size", 1)])).await?.list("results");
-        let organization = organization.first().context("you belong to no organization")?.text("id");
         let mut all = Vec::new();
         for page in 1.. {
-            let request = self.request(Method::GET, &format!("/api/v1/orgs/{organization}{path}")).query(filter);
-            let answer = self.json(request.query(&[("page", page), ("page_size", PAGE_SIZE)])).await?;
+            let answer = self.json(request().query(&[("page", page), ("page_size", PAGE_SIZE)])).await?;
             all.extend(answer.read().unwrap_or_else(|| answer.list("results")));
             if all.len() < page * PAGE_SIZE {
                 break;

@@ -45,8 +45,22 @@ pub struct ConfigurationFile {
 
 impl ConfigurationFile {
     pub fn read(path: &Path, target: &Target) -> Result<Self> {
+        Self::read_with(path, target, &variable)
+    }
+
+    /// For a replay, which contacts nothing, and so needs no variable and sends no secret.
+    pub fn read_policies(path: &Path, target: &Target) -> Result<Self> {
+        let mut file = Self::read_with(path, target, &|_| Some(String::new()))?;
+        for connection in file.document.connections.values_mut() {
+            *connection = files::ConnectionSpec { tools: std::mem::take(&mut connection.tools), ..Default::default() };
+        }
+        file.document.webhook = None;
+        Ok(file)
+    }
+
+    fn read_with(path: &Path, target: &Target, variables: files::Variables) -> Result<Self> {
         let text = read_text(path)?;
-        let mut document = files::read_configuration(&text, &variable).with_context(|| path.display().to_string())?;
+        let mut document = files::read_configuration(&text, variables).with_context(|| path.display().to_string())?;
         for (flag, chosen, written) in
             [("org", &target.org, &mut document.organization), ("env", &target.env, &mut document.environment)]
         {
@@ -81,7 +95,7 @@ impl Apply {
         applied
             .list("connections")
             .iter()
-            .filter(|connection| connection.text("status") != "ok")
+            .filter(|connection| connection.text("status") != "ok" || connection.text("held_tool_count") != "0")
             .try_for_each(print_health)
     }
 }
@@ -111,7 +125,11 @@ impl Import {
             for tool in tools.iter().filter(|tool| {
                 tool.text("connection.id") == connection.text("id") && tool.text("sync_status") != "stale"
             }) {
-                say!("  {:<12} {}", tool.at("class"), tool.at("exposed_name"))?;
+                say!(
+                    "{}",
+                    format!("  {:<12} {:<48} {}", tool.at("class"), tool.at("exposed_name"), tool.at("labels"))
+                        .trim_end()
+                )?;
             }
         }
         say!("\nAgents get only what a policy allows. Next: gatehouse agent add NAME")

@@ -19,8 +19,16 @@ pub enum Command {
 
 #[derive(clap::Subcommand)]
 pub enum ToolCommand {
-    /// List the tools and their classes
+    /// List the tools, with their classes and labels
     List(Listing),
+    /// Show what has changed in a held tool, or in every one
+    Diff { tool: Option<String> },
+    /// Accept the version of a tool that `diff` showed
+    Accept {
+        tool: String,
+        /// As `diff` prints it
+        sha256: String,
+    },
 }
 
 #[derive(clap::Subcommand)]
@@ -39,6 +47,8 @@ impl Command {
                     ("TRANSPORT", "transport"),
                     ("MCP", "protocol"),
                     ("TOOLS", "tool_count"),
+                    ("HELD", "held_tool_count"),
+                    ("HALTED BY", "halted.by"),
                     ("PROBLEM", "problem"),
                 ];
                 listing.print(
@@ -61,18 +71,64 @@ impl Command {
 
 impl ToolCommand {
     pub async fn run(self, client: &Client) -> Result<()> {
-        let Self::List(listing) = self;
         let mut tools = client.all_here("/tools").await?;
         tools.sort_by_cached_key(|tool| tool.text("exposed_name"));
-        let columns = [
-            ("NAME", "exposed_name"),
-            ("CONNECTION", "connection.name"),
-            ("CLASS", "class"),
-            ("ENABLED", "enabled"),
-            ("STATUS", "sync_status"),
-        ];
-        listing.print(&tools, &columns, "No tools. `gatehouse connection list` shows whether the servers are up.")
+        let path_of = |wanted: &str| {
+            let names = |tool: &Json| {
+                [
+                    tool.text("exposed_name"),
+                    format!("{}/{}", tool.at("connection.name"), tool.at("name")),
+                    tool.text("id"),
+                ]
+            };
+            let found = tools.iter().find(|tool| names(tool).iter().any(|name| name == wanted));
+            found
+                .map(|tool| format!("/tools/{}", tool.at("id")))
+                .with_context(|| format!("there is no tool \"{wanted}\""))
+        };
+        match self {
+            Self::List(listing) => {
+                let columns = [
+                    ("NAME", "exposed_name"),
+                    ("CLASS", "class"),
+                    ("LABELS", "labels"),
+                    ("ENABLED", "enabled"),
+                    ("HELD", "held"),
+                    ("STATUS", "sync_status"),
+                    ("SCREENING", "findings"),
+                ];
+                listing.print(
+                    &tools,
+                    &columns,
+                    "No tools. `gatehouse connection list` shows whether the servers are up.",
+                )
+            }
+            Self::Diff { tool } => {
+                let held = || {
+                    tools
+                        .iter()
+                        .filter(|tool| tool.text("held") == "true")
+                        .map(|tool| tool.text("exposed_name"))
+                        .collect()
+                };
+                let names: Vec<String> = tool.map_or_else(held, |tool| vec![tool]);
+                for name in &names {
+                    print_diff(&client.json(client.api(Method::GET, &(path_of(name)? + "/diff"))).await?, name)?;
+                }
+                if names.is_empty() { say!("No tool is held.") } else { Ok(()) }
+            }
+            Self::Accept { tool, sha256 } => {
+                let accepted = client.post(&(path_of(&tool)? + "/accept"), &json!({"sha256": sha256})).await?;
+                say!("Accepted {tool} as a {} tool, with the labels [{}].", accepted.at("class"), accepted.at("labels"))
+            }
+        }
     }
+}
+
+fn print_diff(diff: &Json, name: &str) -> Result<()> {
+    say!("{}\n{}", diff.at("tool"), diff.text("diff").trim_end())?;
+    diff.list("findings").iter().try_for_each(|finding| say!("screening found: {finding}"))?;
+    say!("To accept this version: gatehouse tool accept {name} {}\n", diff.at("sha256"))
 }
 
 impl SecretCommand {
@@ -100,6 +156,9 @@ pub fn print_health(report: &Json) -> Result<()> {
         ("ok", _) => say!("{name} is up, with {} tools", report.at("tool_count"))?,
         (_, Some(problem)) => say!("{name} {problem}").and_then(|()| print_log(report))?,
         (_, None) => say!("{name} is still starting; `gatehouse connection list` shows when it is up")?,
+    }
+    if let Some(held @ 1..) = report.at("held_tool_count").read::<u64>() {
+        say!("  {held} of them are new or changed, and are held; `gatehouse tool diff` shows them")?;
     }
     report.list("skipped_tools").iter().try_for_each(|skipped| say!("  skipped {skipped}"))
 }

@@ -1,6 +1,7 @@
 //! The command line. Every command but `serve` is a client of the REST API.
 
 mod agents;
+mod approvals;
 mod audit;
 mod bridge;
 mod calls;
@@ -8,6 +9,7 @@ mod client;
 mod configuration;
 mod connections;
 mod output;
+mod oversight;
 mod people;
 
 use std::path::PathBuf;
@@ -70,7 +72,7 @@ enum Command {
     /// See and test the MCP servers behind the gate
     #[command(subcommand, visible_alias = "connections")]
     Connection(connections::Command),
-    /// See their tools
+    /// See their tools, and accept those that have changed
     #[command(subcommand, visible_alias = "tools")]
     Tool(connections::ToolCommand),
     /// Store a connection's secrets
@@ -86,6 +88,17 @@ enum Command {
     Call(calls::Call),
     /// Show what the gate would decide and why, or why a tool is not listed
     Explain(calls::Call),
+    /// See and decide the calls that wait for a person
+    #[command(subcommand, visible_alias = "approval")]
+    Approvals(approvals::Command),
+    /// Try a policy before it is live
+    #[command(subcommand)]
+    Policy(oversight::PolicyCommand),
+    /// Throw a kill switch, which holds for the next call
+    Halt(oversight::Halt),
+    /// Clear a kill switch
+    #[command(subcommand)]
+    Resume(oversight::Switch),
     /// Read, export and verify the audit log
     #[command(subcommand)]
     Audit(audit::Command),
@@ -140,6 +153,10 @@ impl Cli {
         match self.command.unwrap_or(Command::Serve(self.serve)) {
             Command::Call(call) => return call.execute(&client().await?).await,
             Command::Audit(command) => return command.run(target).await,
+            Command::Approvals(command) => return command.run(target).await,
+            Command::Policy(command) => command.run(target).await,
+            Command::Halt(halt) => halt.run(&client().await?).await,
+            Command::Resume(switch) => switch.resume(&client().await?).await,
             Command::Serve(options) => server::serve(options, target.data_folder()?, target).await,
             Command::Import(import) => import.run(target).await,
             Command::Apply(apply) => apply.run(target).await,

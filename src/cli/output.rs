@@ -19,10 +19,16 @@ pub fn print_line(text: &str) -> Result<()> {
 
 /// Control characters are shown as JSON would escape them, so JSON stays valid.
 pub fn printable(text: &str) -> String {
-    let show = |c: char| {
-        if c.is_control() && !matches!(c, '\n' | '\t') { format!("\\u{:04x}", u32::from(c)) } else { c.into() }
-    };
-    text.replace("\r\n", "\n").chars().map(show).collect()
+    let is_unsafe = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
+    let mut shown = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        if is_unsafe(character) {
+            shown.push_str(&format!("\\u{:04x}", u32::from(character)))
+        } else {
+            shown.push(character)
+        }
+    }
+    shown
 }
 
 /// A piece of the API's answer, with its digits and key order as they came.
@@ -83,11 +89,14 @@ impl Listing {
         }
         let mut table = comfy_table::Table::new();
         table.load_style(comfy_table::presets::NOTHING).set_header(columns.iter().map(|(heading, _)| heading));
-        table.add_rows(
-            rows.iter()
-                .map(|row| columns.iter().map(|(_, path)| printable(&row.text(path)).replace(['\n', '\t'], " "))),
-        );
+        table.add_rows(rows.iter().map(|row| columns.iter().map(|(_, path)| cell(&row.text(path)))));
         table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
         say!("{}", table.trim_fmt())
     }
+}
+
+fn cell(text: &str) -> String {
+    const WIDEST: usize = 120;
+    let text = gatehouse_services::json::spell_out_invisible(text).replace(['\n', '\t'], " ");
+    if text.chars().count() > WIDEST { format!("{text:.WIDEST$}…") } else { text }
 }

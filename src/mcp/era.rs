@@ -34,8 +34,8 @@ pub fn of_request(
             ));
         }
         agree(headers::METHOD, Some(method))?;
-        if method == "tools/call" {
-            agree(headers::NAME, params.read::<String>("name").as_deref())?;
+        if let Some(member) = headers::named_by(method) {
+            agree(headers::NAME, params.read::<String>(member).as_deref())?;
         }
     }
     Ok((revision, session))

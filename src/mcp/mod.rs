@@ -4,6 +4,7 @@ mod call;
 mod era;
 mod reply;
 mod session;
+mod tasks;
 
 use std::sync::Arc;
 
@@ -132,10 +133,14 @@ impl Exchange {
                 let hints = if is_modern { r#","resultType":"complete","ttlMs":0,"cacheScope":"private""# } else { "" };
                 Ok(Reply::result(id, &format!(r#"{{"tools":{tools}{hints}}}"#)))
             }
+            ("tasks/get" | "tasks/update" | "tasks/cancel", true) => {
+                Box::pin(self.serve_task(id, method, params, &request_meta)).await
+            }
             ("ping", false) => Ok(Reply::result(id, "{}")),
             ("server/discover", true) => {
                 let result = json!({
-                    "resultType": "complete", "supportedVersions": Revision::ALL.map(Revision::name), "capabilities": capabilities(),
+                    "resultType": "complete", "supportedVersions": Revision::ALL.map(Revision::name),
+                    "capabilities": {"tools": {}, "extensions": {tasks::EXTENSION: {}}},
                     "ttlMs": 0, "cacheScope": "private", "_meta": {meta::SERVER: protocol::implementation()},
                 });
                 Ok(Reply::result(id, &result.to_string()))
@@ -150,7 +155,7 @@ impl Exchange {
     fn initialize(&self, id: &RawValue, params: &Object) -> Reply {
         let asked = params.read::<&str>("protocolVersion").and_then(Revision::parse);
         let revision = asked.filter(|revision| !revision.is_modern()).unwrap_or(Revision::NEWEST_LEGACY);
-        let result = json!({"protocolVersion": revision.name(), "capabilities": capabilities(), "serverInfo": protocol::implementation()});
+        let result = json!({"protocolVersion": revision.name(), "capabilities": {"tools": {}}, "serverInfo": protocol::implementation()});
         Reply::result(id, &result.to_string()).with_header(protocol::headers::SESSION, &Session::begin(self, revision))
     }
 
@@ -162,8 +167,4 @@ impl Exchange {
         }
         Ok(Reply::Accepted)
     }
-}
-
-fn capabilities() -> serde_json::Value {
-    json!({"tools": {}})
 }

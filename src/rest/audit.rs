@@ -15,7 +15,7 @@ use super::extract::{Asked, Body, Pages, Query};
 use super::openapi::{Describe, Description};
 use super::respond::{Created, Paged};
 
-const LINES: &str = "application/x-ndjson";
+pub const LINES: &str = "application/x-ndjson";
 const CSV: &str = "text/csv; charset=utf-8";
 
 #[derive(Deserialize, IntoParams)]

@@ -128,16 +128,20 @@ pub async fn steps(asked: Asked, pages: Pages) -> Result<Bare<RunStep>> {
 
 impl IntoResponse for Executed {
     fn into_response(self) -> Response {
-        let status_of = |code| match code {
-            RefusalCode::UnknownTool => StatusCode::NOT_FOUND,
-            RefusalCode::InsufficientScope => StatusCode::FORBIDDEN,
-            RefusalCode::AuditUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+        respond_to_call(self.0, StatusCode::CREATED)
+    }
+}
+
+pub fn respond_to_call(report: CallReport, success: StatusCode) -> Response {
+    respond(report, success, |refusal, message| {
+        let status = match refusal {
+            Some(RefusalCode::UnknownTool) => StatusCode::NOT_FOUND,
+            Some(RefusalCode::InsufficientScope) => StatusCode::FORBIDDEN,
+            Some(RefusalCode::AuditUnavailable) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_REQUEST,
         };
-        respond(self.0, StatusCode::CREATED, |refusal, message| {
-            (refusal.map_or(StatusCode::BAD_REQUEST, status_of), json!(message))
-        })
-    }
+        (status, json!(message))
+    })
 }
 
 impl Describe for Executed {
@@ -170,7 +174,12 @@ pub fn respond(
     let said = || json::raw(&complaint.iter().map(|text| json!({"type": "text", "text": text})).collect::<Vec<_>>());
     let run = RunResponse {
         run_id,
-        status: if complaint.is_some() { RunStatus::Failed } else { RunStatus::Succeeded },
+        status: match refusal.map(|refusal| refusal.code) {
+            Some(RefusalCode::ApprovalRequired) => RunStatus::Pending,
+            Some(RefusalCode::StillRunning) => RunStatus::Running,
+            _ if complaint.is_some() => RunStatus::Failed,
+            _ => RunStatus::Succeeded,
+        },
         content: body.read("content").unwrap_or_else(said),
         is_error: complaint.is_some(),
         agent,

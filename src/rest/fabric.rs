@@ -89,7 +89,13 @@ impl IntoResponse for Ran {
         respond(self.0, StatusCode::OK, |refusal, message| {
             let (status, code) = match refusal {
                 Some(RefusalCode::InsufficientScope) => (StatusCode::FORBIDDEN, "insufficient_scope"),
-                Some(RefusalCode::PolicyDenied | RefusalCode::ApprovalRequired) => (StatusCode::FORBIDDEN, "forbidden"),
+                Some(
+                    RefusalCode::PolicyDenied
+                    | RefusalCode::ApprovalRequired
+                    | RefusalCode::ApprovalRejected
+                    | RefusalCode::Halted
+                    | RefusalCode::Screened,
+                ) => (StatusCode::FORBIDDEN, "forbidden"),
                 Some(RefusalCode::UnknownTool) => (StatusCode::NOT_FOUND, "tool_not_found"),
                 Some(RefusalCode::InvalidArguments) => (StatusCode::BAD_REQUEST, "invalid_schema"),
                 Some(RefusalCode::AuditUnavailable) => (StatusCode::SERVICE_UNAVAILABLE, "execution_failed"),

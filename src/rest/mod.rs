@@ -11,6 +11,7 @@ mod fabric;
 mod objects;
 mod openapi;
 mod organizations;
+mod oversight;
 mod respond;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use gatehouse_services::access::{Agent, ApiKey, Environment, Invitation, Member}
 use gatehouse_services::catalog::{Connection, Tool};
 use gatehouse_services::policies::{Policy, PolicyBinding, PolicyRule};
 use openapi::Api;
+use oversight::Switch;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 type House = axum::extract::State<Arc<Gatehouse>>;
@@ -49,12 +51,21 @@ pub fn router() -> Router<Arc<Gatehouse>> {
         .post("/orgs", "Create an organization", organizations::create)
         .get("/orgs/{org_id}", "Show an organization", organizations::get)
         .update("/orgs/{org_id}", "Change an organization", organizations::update)
-        .delete("/orgs/{org_id}", "Delete an organization, but not its audit chain", organizations::delete);
+        .delete("/orgs/{org_id}", "Delete an organization, but not its audit chain", organizations::delete)
+        .kill_switch("/orgs/{org_id}", Switch::Organization);
     api.at("/api/v1", "Configuration").post("/apply", "Apply a configuration document", configuration::apply).post(
         "/master-key/rotate",
         "Encrypt every secret under a new master key",
         configuration::rotate_master_key,
     );
+    api.at("/api/v1", "Policies").post("/policies/replay", "Try a draft on the recorded calls", oversight::replay);
+    api.at("/v1", "Approvals")
+        .get("/approvals", "List requests for approval", oversight::approvals)
+        .get("/approvals/{id}", "Show a request, with its exact arguments", oversight::approval)
+        .post("/approvals/{id}/approve", "Approve a call. This sends nothing", oversight::approve)
+        .post("/approvals/{id}/reject", "Reject a call", oversight::reject)
+        .post("/approvals/{id}/execute", "Run an approved call", oversight::execute);
+    api.at("/v1", "Audit").get("/audit", "Search the audit log", audit::search);
     api.at("/api/v1", "Calls").post("/tools/{id}/run", "Deprecated: use runs/execute", calls::run_tool);
 
     // Without an organization in the path, a list spans the caller's, and an id is looked up among them.
@@ -78,10 +89,14 @@ pub fn router() -> Router<Arc<Gatehouse>> {
             .post("/connections/{id}/test", "Contact the server now", configuration::test_connection)
             .post("/connections/{id}/sync", "List the server's tools now", configuration::sync_connection)
             .listed::<Tool>("/tools")
-            .editable::<Tool>("/tools");
+            .editable::<Tool>("/tools")
+            .get("/tools/{id}/diff", "Show what has changed in a held tool", oversight::tool_diff)
+            .post("/tools/{id}/accept", "Accept the version that a diff showed", oversight::accept_tool)
+            .kill_switch("/connections/{id}", Switch::Connection);
         api.at(base, "Agents")
             .listed::<Agent>("/agents")
             .editable::<Agent>("/agents")
+            .kill_switch("/agents/{id}", Switch::Agent)
             .post("/agents/with-policy", "Create an agent and a policy for it", configuration::add_agent)
             .get("/agents/{id}/tokens", "List an agent's tokens", credentials::tokens)
             .post("/agents/{id}/tokens", "Issue a token", credentials::issue_token)
@@ -122,5 +137,9 @@ pub fn router() -> Router<Arc<Gatehouse>> {
         ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "this route does not take that method")
     };
     let swagger = SwaggerUi::new("/docs").config(Config::from("/openapi.json").validator_url("none"));
-    api.finish("/openapi.json").method_not_allowed_fallback(wrong_method).route("/api/{*rest}", no_route).merge(swagger)
+    api.finish("/openapi.json")
+        .method_not_allowed_fallback(wrong_method)
+        .route("/api/{*rest}", no_route.clone())
+        .route("/v1/{*rest}", no_route)
+        .merge(swagger)
 }

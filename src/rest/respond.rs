@@ -38,7 +38,7 @@ impl<T: ToSchema> Describe for Created<T> {
 
 impl Describe for axum::response::NoContent {
     fn describe(description: &mut Description) {
-        description.responds("204", "Deleted", Vec::new());
+        description.responds("204", "Done", Vec::new());
     }
 }
 

@@ -38,6 +38,9 @@ pub struct Options {
     /// The address at which people and clients reach Gatehouse through a proxy
     #[arg(long, env = "GATEHOUSE_PUBLIC_URL", value_name = "URL")]
     public_url: Option<Url>,
+    /// How long an MCP call waits for approval before its client is told to repeat it
+    #[arg(long, env = "GATEHOUSE_HOLD_SECONDS", default_value_t = 45, value_name = "SECONDS")]
+    hold_seconds: u16,
     /// Let anyone make an account and found an organization
     #[arg(long, env = "GATEHOUSE_OPEN_REGISTRATION", value_parser = clap::builder::BoolishValueParser::new())]
     open_registration: bool,
@@ -66,8 +69,15 @@ pub async fn serve(options: Options, data: DataFolder, target: &Target) -> Resul
     let stop = stop_on_signal()?;
     let from_environment = |name| std::env::var(name).ok().filter(|value| !value.is_empty()).map(Into::into);
     let (database_url, master_key) = (from_environment("DATABASE_URL"), from_environment("SECRETSTORE_FERNET_KEY"));
-    let settings =
-        Settings { data, database_url, master_key, listen, public_url, open_registration: options.open_registration };
+    let settings = Settings {
+        data,
+        database_url,
+        master_key,
+        listen,
+        public_url,
+        hold: Duration::from_secs(options.hold_seconds.into()),
+        open_registration: options.open_registration,
+    };
     let (house, superuser) = Gatehouse::open(settings).await?;
     let served = async {
         prepare(&house, &superuser, file, &local_url).await?;
@@ -75,7 +85,7 @@ pub async fn serve(options: Options, data: DataFolder, target: &Target) -> Resul
         let serving = axum::serve(listener, router::service(house.clone(), guard).into_make_service());
         tokio::select! {
             served = serving.with_graceful_shutdown(stop.clone().cancelled_owned()) => served?,
-            () = async { stop.cancelled().await; tokio::time::sleep(DRAIN_PATIENCE).await } => {}
+            () = async { stop.cancelled().await; house.draining.cancel(); tokio::time::sleep(DRAIN_PATIENCE).await } => {}
         }
         anyhow::Ok(())
     };

@@ -17,6 +17,7 @@ use crate::gate::Limits;
 use crate::ids::{AgentId, ConnectionId, EnvironmentId};
 use crate::policy::Principal;
 use crate::resource::{Editable, Facets, Named, Resource, choose_name, nullable, overwrite, referred};
+use crate::safeguards::Halt;
 use crate::snapshot::Snapshot;
 use crate::time::Time;
 use crate::{Error, Result};
@@ -85,6 +86,8 @@ pub struct Agent {
     pub environment: Named,
     pub name: String,
     pub enabled: bool,
+    /// Its kill switch.
+    pub halted: Option<Halt>,
     pub tags: Vec<String>,
     pub calls_per_minute: u32,
     pub concurrent_calls: u32,
@@ -155,6 +158,7 @@ impl Resource for Agent {
             environment: snapshot.named_environment(row.environment_id),
             name: row.name,
             enabled: agent.is_enabled(),
+            halted: snapshot.halt_of(row.id.0),
             calls_per_minute: limits.calls_per_minute,
             concurrent_calls: limits.concurrent_calls,
             monthly_budget_usd: row.spec.monthly_budget_usd,

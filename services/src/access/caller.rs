@@ -10,7 +10,7 @@ use super::tokens::VerifiedToken;
 use super::{Right, Role};
 use crate::audit::Party;
 use crate::database::rows::{api_key, user};
-use crate::ids::{KeyId, OrganizationId, UserId};
+use crate::ids::{KeyId, OrganizationId, TokenId, UserId};
 use crate::snapshot::Snapshot;
 use crate::{Error, Gatehouse, Result};
 
@@ -32,6 +32,15 @@ pub(crate) enum Identity {
     ServiceKey { id: KeyId, organization: OrganizationId, name: Arc<str> },
 }
 
+/// Names a credential without being one.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum CredentialId {
+    Token(TokenId),
+    Key(KeyId),
+    Session(UserId),
+}
+
 /// What a request says about itself. None of it can add a right.
 #[derive(Default)]
 pub struct Claims<'a> {
@@ -44,7 +53,7 @@ impl Gatehouse {
     /// Takes an agent's token or an API key.
     pub async fn authenticate(&self, credential: &str, claims: Claims<'_>) -> Result<Caller> {
         let mut caller = match credential.starts_with(KEY_PREFIX) {
-            true => self.key_holder(credential).await?,
+            true => self.key_holder(find_key(&self.database, credential).await?).await?,
             false => Caller::new(Identity::Agent(self.verify_token(credential).await?)),
         };
         if let Some(role) = claims.role {
@@ -60,9 +69,20 @@ impl Gatehouse {
         Ok(caller)
     }
 
-    async fn key_holder(&self, key: &str) -> Result<Caller> {
+    /// Whoever a credential stands for, if it still exists.
+    pub(crate) async fn holder_of(&self, credential: CredentialId) -> Result<Caller> {
+        match credential {
+            CredentialId::Token(id) => Ok(Caller::new(Identity::Agent(self.stored_token(id).await?.into()))),
+            CredentialId::Key(id) => {
+                self.key_holder(api_key::Entity::find_by_id(id).one(&self.database.reader).await?).await
+            }
+            CredentialId::Session(user) => Ok(Caller::of_user(&self.user_row(user).await?, None)),
+        }
+    }
+
+    async fn key_holder(&self, key: Option<api_key::Model>) -> Result<Caller> {
         let unknown = || Error::Unauthenticated("the API key is unknown or revoked".into());
-        match find_key(&self.database, key).await?.ok_or_else(unknown)? {
+        match key.ok_or_else(unknown)? {
             api_key::Model { id, user_id: Some(user), .. } => Ok(Caller::of_user(
                 &user::Entity::find_by_id(user).one(&self.database.reader).await?.ok_or_else(unknown)?,
                 Some(id),
@@ -94,6 +114,22 @@ impl Gatehouse {
     ) -> Result<Arc<Snapshot>> {
         let snapshot = self.fresh_snapshot(organization).await?;
         caller.require(&snapshot, right)?;
+        Ok(snapshot)
+    }
+
+    /// The organization as it is now, for anyone who belongs to it, agents too.
+    pub(crate) async fn snapshot_of_member(
+        &self,
+        caller: &Caller,
+        organization: OrganizationId,
+    ) -> Result<Arc<Snapshot>> {
+        let snapshot = self.fresh_snapshot(organization).await?;
+        if !caller.belongs_to(&snapshot) {
+            return Err(Error::not_found("organization", organization));
+        }
+        if let Identity::Agent(token) = &caller.identity {
+            token.agent_in(&snapshot)?;
+        }
         Ok(snapshot)
     }
 
@@ -149,6 +185,22 @@ impl Caller {
             is_superuser: user.is_superuser,
             key,
         })
+    }
+
+    pub(crate) fn credential(&self) -> CredentialId {
+        match &self.identity {
+            Identity::Agent(token) => CredentialId::Token(token.id),
+            Identity::User { key: None, id, .. } => CredentialId::Session(*id),
+            Identity::User { key: Some(id), .. } | Identity::ServiceKey { id, .. } => CredentialId::Key(*id),
+        }
+    }
+
+    /// Only an agent's token has scopes.
+    pub fn require_scope(&self, scope: super::TokenScope) -> Result<()> {
+        match &self.identity {
+            Identity::Agent(token) if !token.has(scope) => Err(Error::InsufficientScope(scope)),
+            _ => Ok(()),
+        }
     }
 
     pub fn is_agent(&self) -> bool {

@@ -99,5 +99,6 @@ fn blank(organization_id: OrganizationId, now: Time) -> Model {
         organization_id,
         name: String::new(),
         stage: Stage::Dev,
+        safeguards: Default::default(),
     }
 }

@@ -27,6 +27,8 @@ pub struct Organization {
     /// The private ranges that connections defined by this organization's admins may reach.
     #[schema(value_type = Vec<String>)]
     pub private_networks: Vec<IpNet>,
+    /// Its kill switch.
+    pub halted: Option<crate::safeguards::Halt>,
     /// The caller's role here.
     pub role: Option<Role>,
 }
@@ -43,7 +45,15 @@ pub struct OrganizationInput {
 impl Organization {
     pub(super) fn of(snapshot: &Snapshot, caller: &Caller) -> Self {
         let Model { id, created_at, updated_at, name, private_networks } = snapshot.organization.clone();
-        Self { id, created_at, updated_at, name, private_networks: private_networks.0, role: caller.role_in(snapshot) }
+        Self {
+            id,
+            created_at,
+            updated_at,
+            name,
+            private_networks: private_networks.0,
+            halted: snapshot.halt_of(id.0),
+            role: caller.role_in(snapshot),
+        }
     }
 }
 

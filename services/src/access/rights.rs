@@ -41,6 +41,8 @@ pub enum Right {
     ActAsAgent,
     /// Test a connection and list its tools again.
     OperateConnections,
+    /// Throw a kill switch. Clearing one is a change of configuration.
+    Halt,
     ChangeConfiguration,
     /// Members, API keys and agents' tokens.
     ManageAccess,
@@ -51,7 +53,7 @@ impl Right {
         match self {
             Self::ReadConfiguration | Self::ReadRuns => Role::Viewer,
             Self::ReadAudit | Self::Explain => Role::Analyst,
-            Self::ActAsAgent | Self::OperateConnections => Role::Operator,
+            Self::ActAsAgent | Self::OperateConnections | Self::Halt => Role::Operator,
             Self::ChangeConfiguration | Self::ManageAccess => Role::Admin,
         }
     }
@@ -96,6 +98,7 @@ mod tests {
         Explain: analyst, operator, admin
         ActAsAgent: operator, admin
         OperateConnections: operator, admin
+        Halt: operator, admin
         ChangeConfiguration: admin
         ManageAccess: admin
         ");

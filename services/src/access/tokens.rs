@@ -233,6 +233,29 @@ impl Gatehouse {
         Ok(token)
     }
 
+    pub(super) async fn stored_token(&self, id: TokenId) -> Result<VerifiedToken> {
+        let row = self.token_row(id).await?;
+        let snapshot = self.fresh_snapshot(row.organization_id).await?;
+        Ok(VerifiedToken {
+            id,
+            organization: row.organization_id,
+            environment: find::<Agent>(&snapshot, row.agent_id.0)?.row.environment_id,
+            agent: row.agent_id,
+            scopes: row.scopes.0,
+            expires_at_second: row.expires_at.seconds(),
+            unsaved_uses: AtomicI64::new(0),
+        })
+    }
+
+    /// The id of whoever issued the token, if that was a user, and their name.
+    pub(crate) async fn issuer_of(&self, id: TokenId) -> Result<(Option<uuid::Uuid>, String)> {
+        self.token_row(id).await.map(|row| (row.issued_to.map(|user| user.0), row.issued_by))
+    }
+
+    async fn token_row(&self, id: TokenId) -> Result<Model> {
+        Entity::find_by_id(id).one(&self.database.reader).await?.ok_or_else(|| Error::Unauthenticated(REVOKED.into()))
+    }
+
     pub async fn issue_token(
         &self,
         caller: &Caller,

@@ -3,7 +3,8 @@
 use sea_orm::{ActiveModelTrait, ColumnTrait, QueryFilter};
 use sea_orm::{ConnectionTrait, DatabaseTransaction, EntityTrait, IntoActiveModel, QuerySelect};
 
-use super::{Entry, Party, Payload, action, entry};
+use super::insert::insert_entries;
+use super::{Entry, Party, Payload, action};
 use crate::Result;
 use crate::database::rows::audit_head;
 use crate::ids::OrganizationId;
@@ -11,9 +12,6 @@ use crate::secrets::SigningKeys;
 use crate::time::Time;
 
 pub const GENESIS: [u8; 32] = [0; 32];
-
-/// Rows go in by these counts, so that a handful of prepared statements serves every group.
-const ROWS_PER_STATEMENT: [usize; 4] = [32, 8, 2, 1];
 
 /// A chain whose head this transaction has locked.
 pub struct Chain(audit_head::Model);
@@ -69,17 +67,14 @@ impl Chain {
         // Time never runs backwards in a chain, so a search can find a moment by bisection.
         head.time = head.time.max(Time::now());
         let mut rows = Vec::with_capacity(entries.len());
-        for entry in alarm.iter_mut().chain(entries) {
+        for entry in alarm.iter_mut().chain(entries.into_iter().map(|entry| &mut *entry)) {
             head.sequence += 1;
             (entry.sequence, entry.time) = (head.sequence, head.time);
             entry.hash = entry.hash_after(&head.hash);
             head.hash.clone_from(&entry.hash);
-            rows.push(entry.clone().into_active_model());
+            rows.push(&*entry);
         }
-        let mut rows = rows.into_iter();
-        while let Some(count) = ROWS_PER_STATEMENT.into_iter().find(|count| *count <= rows.len()) {
-            entry::Entity::insert_many(rows.by_ref().take(count)).exec_without_returning(transaction).await?;
-        }
+        insert_entries(transaction, &rows).await?;
         head.seal = head.sealed_parts(|parts| keys.seal(parts));
         let this_head = audit_head::Column::OrganizationId.eq(head.organization_id);
         audit_head::Entity::update_many()

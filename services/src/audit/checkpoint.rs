@@ -1,6 +1,6 @@
 //! A signed statement of where a chain stood.
 
-use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use ed25519_dalek::{Signer, SigningKey};
 use sea_orm::entity::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -49,11 +49,7 @@ impl Model {
     }
 
     pub(super) fn has_valid_signature(&self) -> bool {
-        let verify = || {
-            let key = VerifyingKey::try_from(self.public_key.as_slice())?;
-            key.verify_strict(self.statement().as_bytes(), &Signature::from_slice(&self.signature)?)
-        };
-        verify().is_ok()
+        crate::secrets::is_signed(&self.public_key, &self.statement(), &self.signature)
     }
 
     fn statement(&self) -> String {

@@ -83,6 +83,7 @@ impl Gatehouse {
                 chain.append(&transaction, &self.keys, outcomes.iter_mut().collect()).await?;
             }
         }
+        Self::abandon_requests(&transaction, instance_id).await?;
         instance::Entity::delete_by_id(instance_id).exec(&transaction).await?;
         Ok(transaction.commit().await?)
     }

@@ -2,9 +2,10 @@
 
 mod chain;
 mod checkpoint;
-mod entry;
+pub(crate) mod entry;
 mod events_export;
 mod export;
+mod insert;
 mod lease;
 mod payload;
 mod runs;
@@ -18,11 +19,11 @@ pub use checkpoint::Model as Checkpoint;
 pub use entry::Model as Entry;
 pub(crate) use entry::Party;
 pub use events_export::Format;
-pub(crate) use payload::Payload;
+pub(crate) use payload::{Payload, excerpt};
 pub use runs::{Run, RunDetail, RunFilter, RunOutcome, RunStatus, RunStep};
 pub use search::{AuditEvent, AuditFilter};
 pub use verify::{Flaw, FlawKind, Trust, Verification, Verifier};
-pub(crate) use writer::{AuditWriter, Recorded};
+pub(crate) use writer::{AuditWriter, Companion, Recorded};
 
 /// The actions that Gatehouse itself reads back. A change is `KIND.create`, `KIND.update` and the like.
 pub mod action {
@@ -33,8 +34,17 @@ pub mod action {
     pub const RUN_FAILED: &str = "tool.run.failed";
     pub const RUN_CANCELLED: &str = "tool.run.cancelled";
     pub const RUN_UNKNOWN: &str = "tool.run.unknown";
+    pub const APPROVAL_REQUEST: &str = "approval.request";
+    pub const APPROVAL_APPROVE: &str = "approval.approve";
+    pub const APPROVAL_REJECT: &str = "approval.reject";
+    pub const APPROVAL_EXPIRE: &str = "approval.expire";
+    pub const APPROVAL_CANCEL: &str = "approval.cancel";
+    /// What `RUN` is to a call that needed no approval.
+    pub const APPROVAL_EXECUTE: &str = "approval.execute";
     /// The writer found the chain's head changed by someone else.
     pub const TAMPERING: &str = "audit.tampering";
 
+    /// Each run begins with one of these.
+    pub const OPENINGS: [&str; 3] = [RUN, RUN_DENIED, APPROVAL_REQUEST];
     pub const OUTCOMES: [&str; 4] = [RUN_SUCCEEDED, RUN_FAILED, RUN_CANCELLED, RUN_UNKNOWN];
 }

@@ -30,6 +30,11 @@ impl Payload {
         self.with_json(key, &json::text(value))
     }
 
+    /// Leaves an empty list out.
+    pub fn with_any(self, key: &str, values: &[impl Serialize]) -> Self {
+        if values.is_empty() { self } else { self.with(key, &values) }
+    }
+
     /// JSON from outside, of any size.
     pub fn with_redacted(self, key: &str, json: &str, redactor: &Redactor) -> Self {
         let clean = redactor.json(json);
@@ -39,9 +44,7 @@ impl Payload {
 
     /// JSON that holds no secret. If it is cut, `whole` gives the length and digest of all of it.
     pub fn with_excerpt(self, key: &str, json: &str) -> Self {
-        let mut excerpts = STEPS.iter().map(|(string_bytes, depth)| excerpt(json, *string_bytes, *depth));
-        let excerpt = excerpts.find(|excerpt| excerpt.text.len() <= MAX_EXCERPT_BYTES);
-        let Excerpt { text, is_cut } = excerpt.unwrap_or_else(|| first_keys(json));
+        let (text, is_cut) = excerpt(json);
         let payload = self.with_json(key, &text);
         if !is_cut {
             return payload;
@@ -65,13 +68,21 @@ impl Payload {
     }
 }
 
+/// As much of the JSON as the record keeps, and whether that is less than all.
+pub fn excerpt(json: &str) -> (String, bool) {
+    let mut excerpts = STEPS.iter().map(|(string_bytes, depth)| cut(json, *string_bytes, *depth));
+    let Excerpt { text, is_cut } =
+        excerpts.find(|excerpt| excerpt.text.len() <= MAX_EXCERPT_BYTES).unwrap_or_else(|| first_keys(json));
+    (text, is_cut)
+}
+
 struct Excerpt {
     text: String,
     is_cut: bool,
 }
 
 /// Stops early, with text that is not JSON, once it is over the limit.
-fn excerpt(json: &str, string_bytes: usize, max_depth: usize) -> Excerpt {
+fn cut(json: &str, string_bytes: usize, max_depth: usize) -> Excerpt {
     let mut excerpt = Excerpt { text: String::with_capacity(json.len().min(2 * MAX_STRING_BYTES)), is_cut: false };
     let mut depth = 0_usize;
     let mut tokens = json::tokens(json).peekable();
@@ -126,7 +137,7 @@ fn whole_characters(string: &str, limit: usize) -> &str {
 
 /// For JSON with so many members that their names alone are over the limit.
 fn first_keys(json: &str) -> Excerpt {
-    let mut text = excerpt(json, 0, 1).text;
+    let mut text = cut(json, 0, 1).text;
     let mut length = 0;
     let commas = json::tokens(&text).filter_map(|token| {
         length += token.len();

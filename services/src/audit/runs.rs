@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use sea_orm::sea_query::{Expr, Query};
-use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, QueryFilter, QueryTrait};
+use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, QueryFilter, QuerySelect, QueryTrait};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
@@ -11,8 +11,9 @@ use utoipa::{IntoParams, ToSchema};
 use super::entry::{Column, Entity};
 use super::{Entry, action};
 use crate::access::{Caller, Right};
-use crate::database::rows::instance;
-use crate::ids::{AgentId, EnvironmentId, OrganizationId, RunId, ToolId};
+use crate::approvals::ApprovalStatus;
+use crate::database::rows::{approval, instance};
+use crate::ids::{AgentId, ApprovalId, EnvironmentId, OrganizationId, RunId, ToolId};
 use crate::json::Object;
 use crate::paging::{Page, Paging};
 use crate::resource::Named;
@@ -33,6 +34,11 @@ pub enum RunStatus {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RunOutcome {
+    AwaitingApproval,
+    /// Its caller has not come back for it yet.
+    Approved,
+    Rejected,
+    Expired,
     Running,
     Succeeded,
     Failed,
@@ -43,7 +49,13 @@ pub enum RunOutcome {
 }
 
 /// The entry that leaves a run in each state.
-const STATES: [(&str, RunOutcome, RunStatus); 6] = [
+const STATES: [(&str, RunOutcome, RunStatus); 12] = [
+    (action::APPROVAL_REQUEST, RunOutcome::AwaitingApproval, RunStatus::Pending),
+    (action::APPROVAL_APPROVE, RunOutcome::Approved, RunStatus::Pending),
+    (action::APPROVAL_REJECT, RunOutcome::Rejected, RunStatus::Failed),
+    (action::APPROVAL_EXPIRE, RunOutcome::Expired, RunStatus::Failed),
+    (action::APPROVAL_CANCEL, RunOutcome::Cancelled, RunStatus::Failed),
+    (action::APPROVAL_EXECUTE, RunOutcome::Running, RunStatus::Running),
     (action::RUN, RunOutcome::Running, RunStatus::Running),
     (action::RUN_SUCCEEDED, RunOutcome::Succeeded, RunStatus::Succeeded),
     (action::RUN_FAILED, RunOutcome::Failed, RunStatus::Failed),
@@ -92,6 +104,9 @@ pub struct Run {
     pub started_at: Time,
     pub ended_at: Option<Time>,
     pub duration_ms: Option<i64>,
+    pub approval_id: Option<ApprovalId>,
+    /// Who approved or rejected it.
+    pub decided_by: Option<String>,
     /// How many refusals for a limit this one stands for.
     pub count: Option<u64>,
     #[serde(flatten)]
@@ -134,7 +149,7 @@ pub struct RunDetail {
 pub struct RunStep {
     /// The audit entry's sequence number.
     pub id: i64,
-    /// `check`, `success`, `warning`, `error` or `info`.
+    /// `check`, `execution`, `success`, `warning`, `error` or `info`.
     pub step_type: &'static str,
     pub action: String,
     pub actor: String,
@@ -168,11 +183,10 @@ impl Gatehouse {
                 && filter.status.is_none_or(|wanted| wanted == *status)
         };
         let actions: Vec<_> = STATES.iter().filter(is_wanted).map(|(action, ..)| *action).collect();
-        matching = match actions.as_slice() {
-            all if all.len() == STATES.len() => {
-                matching.filter(Column::Action.is_in([action::RUN, action::RUN_DENIED]))
-            }
-            [action::RUN] => matching.filter(self.is_running(snapshot.id()).await?),
+        matching = match STATES.iter().find(is_wanted).map(|(.., status)| status) {
+            _ if actions.len() == STATES.len() => matching.filter(Column::Action.is_in(action::OPENINGS)),
+            Some(RunStatus::Running) => matching.filter(self.is_running(snapshot.id()).await?),
+            Some(RunStatus::Pending) => matching.filter(self.is_pending(snapshot.id(), actions).await?),
             _ => matching.filter(Column::Action.is_in(actions)),
         };
         let page = self.newest_first(matching, filter.before, paging).await?;
@@ -208,6 +222,27 @@ impl Gatehouse {
             steps: entries.into_iter().map(RunStep::from).collect(),
             run,
         })
+    }
+
+    /// The queue knows which runs wait, and each is found by its last entry.
+    async fn is_pending(&self, organization: OrganizationId, actions: Vec<&str>) -> Result<Expr> {
+        let unused = approval::Entity::find()
+            .filter(approval::Column::OrganizationId.eq(organization))
+            .filter(approval::Column::Status.is_in(ApprovalStatus::UNUSED));
+        let runs = unused
+            .select_only()
+            .column(approval::Column::RunId)
+            .limit(10_000)
+            .into_tuple()
+            .all(&self.database.reader)
+            .await?;
+        let last: HashMap<_, _> = self
+            .entries_of_runs(organization, runs)
+            .await?
+            .into_iter()
+            .map(|entry| (entry.run_id, entry.sequence))
+            .collect();
+        Ok(Column::Sequence.is_in(last.into_values()).and(Column::Action.is_in(actions)))
     }
 
     /// Only the part of the chain that some lease has not settled can hold a running call.
@@ -255,6 +290,11 @@ impl Run {
             started_at: first.time,
             ended_at: matches!(status, RunStatus::Succeeded | RunStatus::Failed).then_some(last.time),
             duration_ms: last.payload_field("duration_ms"),
+            approval_id: first.payload_field("approval_id"),
+            decided_by: entries
+                .iter()
+                .rfind(|entry| [action::APPROVAL_APPROVE, action::APPROVAL_REJECT].contains(&entry.action.as_str()))
+                .map(|entry| entry.actor.clone()),
             count: last.payload_field("count"),
             usage: Usage::default(),
         })
@@ -270,6 +310,12 @@ impl From<Entry> for RunStep {
             action::RUN_FAILED => ("error", "The call failed.".into()),
             action::RUN_CANCELLED => ("warning", "Cancelled.".into()),
             action::RUN_UNKNOWN => ("warning", "Outcome unknown.".into()),
+            action::APPROVAL_REQUEST => ("check", "Waiting for approval.".into()),
+            action::APPROVAL_APPROVE => ("success", format!("Approved by {}.", entry.actor)),
+            action::APPROVAL_REJECT => ("error", format!("Rejected by {}.", entry.actor)),
+            action::APPROVAL_EXPIRE => ("warning", "The request expired.".into()),
+            action::APPROVAL_CANCEL => ("warning", "The request was cancelled.".into()),
+            action::APPROVAL_EXECUTE => ("execution", "Sent to the upstream.".into()),
             other => ("info", other.into()),
         };
         Self {

@@ -91,6 +91,7 @@ impl From<Entry> for AuditEvent {
                 Some("unknown_tool" | "tool_unavailable") => "run_denied_sync_status".into(),
                 _ => "run_denied_policy".into(),
             },
+            approval if approval.starts_with("approval.") => approval.replace('.', "_"),
             change => format!("api.{change}"),
         };
         let details = entry.payload.and_then(|payload| RawValue::from_string(payload).ok());
@@ -232,7 +233,7 @@ impl Gatehouse {
     }
 
     /// Bisects the chain, which saves every call the cost of an index on time.
-    async fn first_sequence_since(&self, head: &audit_head::Model, moment: Time) -> Result<i64> {
+    pub(crate) async fn first_sequence_since(&self, head: &audit_head::Model, moment: Time) -> Result<i64> {
         let (mut low, mut high) = (1, head.sequence + 1);
         while low < high {
             let middle = low + (high - low) / 2;

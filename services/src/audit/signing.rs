@@ -25,7 +25,7 @@ impl Gatehouse {
     }
 
     /// The head, once all that is queued has been written.
-    pub(super) async fn head_for(&self, caller: &Caller, organization: OrganizationId) -> Result<audit_head::Model> {
+    pub(crate) async fn head_for(&self, caller: &Caller, organization: OrganizationId) -> Result<audit_head::Model> {
         // The superuser may also read the chain of an organization that has been deleted.
         if !caller.is_superuser() || self.snapshots.get(organization).is_some() {
             self.authorize(caller, organization, Right::ReadAudit).await?;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sea_orm::DatabaseTransaction;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
@@ -23,8 +24,15 @@ const PATIENCE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 pub enum Recorded {
     /// Committed and synced.
     Durably,
-    /// Not written: the configuration has changed since the decision, which must be made again.
+    /// Not written: what the decision rested on has changed, and it must be made again.
     Stale,
+}
+
+/// A change that commits with an entry, under its chain's lock. It may be tried more than once.
+#[async_trait::async_trait]
+pub trait Companion: Send + Sync {
+    /// `false` writes nothing, and makes the entry stale.
+    async fn write(&self, transaction: &DatabaseTransaction) -> Result<bool>;
 }
 
 #[derive(Default)]
@@ -32,6 +40,9 @@ struct Job {
     entry: Option<Entry>,
     /// The version of the configuration that the entry's decision rests on.
     decided_at: Option<i64>,
+    companions: Vec<Arc<dyn Companion>>,
+    /// It tells of what has happened, so if its group fails it is tried again until it is written.
+    is_fact: bool,
     is_stale: bool,
     renews_lease: bool,
     waiter: Option<oneshot::Sender<Result<Recorded>>>,
@@ -54,13 +65,22 @@ impl AuditWriter {
     }
 
     /// Returns once the entry is on disk, unless the configuration is no longer at `decided_at`.
-    pub async fn record_decision(&self, entry: Entry, decided_at: i64) -> Result<Recorded> {
-        self.wait_for(Job { entry: Some(entry), decided_at: Some(decided_at), ..Job::default() }).await
+    pub async fn record(
+        &self,
+        entry: Entry,
+        decided_at: Option<i64>,
+        companions: Vec<Arc<dyn Companion>>,
+    ) -> Result<Recorded> {
+        self.wait_for(Job { entry: Some(entry), decided_at, companions, ..Job::default() }).await
     }
 
-    /// Queues the entry for the next group. If that fails it is tried again, until it is written.
+    pub async fn record_outcome(&self, entry: Entry, companions: Vec<Arc<dyn Companion>>) -> Result<Recorded> {
+        self.wait_for(Job { entry: Some(entry), companions, is_fact: true, ..Job::default() }).await
+    }
+
+    /// Queues an outcome for the next group.
     pub fn record_soon(&self, entry: Entry) {
-        _ = self.queue.send(Box::new(Job { entry: Some(entry), ..Job::default() }));
+        _ = self.queue.send(Box::new(Job { entry: Some(entry), is_fact: true, ..Job::default() }));
     }
 
     /// Waits until all that is queued is written.
@@ -106,13 +126,10 @@ impl Task {
             if let Err(error) = &written {
                 error.log_cause();
             }
-            group.retain_mut(|job| match job.waiter.take() {
-                Some(waiter) => {
-                    _ = waiter
-                        .send(written.clone().map(|()| if job.is_stale { Recorded::Stale } else { Recorded::Durably }));
-                    false
-                }
-                None => written.is_err(),
+            group.retain_mut(|job| {
+                let recorded = if job.is_stale { Recorded::Stale } else { Recorded::Durably };
+                _ = job.waiter.take().map(|waiter| waiter.send(written.clone().map(|()| recorded)));
+                job.is_fact && written.is_err()
             });
         }
     }
@@ -128,12 +145,17 @@ impl Task {
             for organization in organizations {
                 let chain = Chain::lock(&transaction, organization).await?;
                 let version = chain.as_ref().map(Chain::configuration_version);
-                let entries = group.iter_mut().filter_map(|job| {
-                    let entry = job.entry.as_mut().filter(|entry| entry.organization_id == organization)?;
+                let mut entries = Vec::with_capacity(group.len());
+                for job in group.iter_mut() {
+                    let Some(entry) = job.entry.as_mut().filter(|entry| entry.organization_id == organization) else {
+                        continue;
+                    };
                     job.is_stale = job.decided_at.is_some() && job.decided_at != version;
-                    (!job.is_stale).then_some(entry)
-                });
-                let entries = entries.collect();
+                    for companion in &job.companions {
+                        job.is_stale = job.is_stale || !(companion.write(&transaction).await? || job.is_fact);
+                    }
+                    entries.extend((!job.is_stale).then_some(entry));
+                }
                 if let Some(chain) = chain {
                     chain.append(&transaction, &self.keys, entries).await?;
                 }

@@ -134,7 +134,9 @@ async fn answer(house: &Gatehouse, permit: &Permit<'_>) -> Result<Value> {
         "list_tools" => {
             let tools = here::<Tool>(snapshot, requester)
                 .filter(|tool| given.connection_id.is_none_or(|id| id == tool.row.connection_id));
-            let tools = tools.map(|tool| Tool::view(tool, snapshot)).filter(|tool| shows(tool.enabled));
+            let tools = tools
+                .map(|tool| Tool::view(tool, snapshot))
+                .filter(|tool| shows(tool.enabled) && tool.schema_json.is_some());
             json!({"tools": tools.map(|it| json!({"id": it.id, "name": it.name, "version": it.version, "enabled": it.enabled})).collect::<Vec<_>>()})
         }
         "list_runs" => {

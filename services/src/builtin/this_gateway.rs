@@ -83,7 +83,10 @@ impl InProcess for ThisGateway {
                 let snapshot = house.fresh_snapshot(self.home.0).await.map_err(refused)?;
                 let direct =
                     snapshot.catalog.tools_in(self.home.1).filter(|tool| tool.connection.target != Target::ThisGateway);
-                direct.filter(|tool| tool.upstream().is_ok()).cloned().collect()
+                direct
+                    .filter(|tool| tool.upstream(snapshot.safeguards(self.home.1).screening.descriptions).is_ok())
+                    .cloned()
+                    .collect()
             }
         };
         Ok(tools.iter().map(|tool| tool.listing(Revision::MODERN).into()).collect())

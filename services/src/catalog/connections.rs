@@ -20,6 +20,7 @@ use crate::database::rows::{connection, secret};
 use crate::files::ConnectionSpec;
 use crate::ids::{ConnectionId, EnvironmentId, OrganizationId, SecretId};
 use crate::resource::{Editable, Facets, Named, Resource, check_name, overwrite};
+use crate::safeguards::Halt;
 use crate::snapshot::Snapshot;
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result};
@@ -75,6 +76,8 @@ pub struct Connection {
     pub prefix: Option<bool>,
     pub pin: bool,
     pub enabled: bool,
+    /// Its kill switch.
+    pub halted: Option<Halt>,
     pub status: ConnectionStatus,
     /// Why it is not `ok`.
     pub problem: Option<String>,
@@ -84,6 +87,8 @@ pub struct Connection {
     /// Secrets that it refers to and that are not set.
     pub missing_secrets: Vec<String>,
     pub tool_count: usize,
+    /// How many of them wait for an admin to accept them.
+    pub held_tool_count: usize,
     /// Tools that it offers and Gatehouse cannot, each with the reason.
     pub skipped_tools: Vec<String>,
 }
@@ -181,6 +186,14 @@ impl Resource for Connection {
                 .filter(|name| !connection.secrets.contains_key(name))
                 .collect(),
             tool_count: snapshot.catalog.tools_of(row).filter(|tool| tool.row.is_offered).count(),
+            held_tool_count: snapshot
+                .catalog
+                .tools_of(row)
+                .filter(|tool| {
+                    tool.row.is_offered
+                        && tool.held_version(snapshot.safeguards(row.environment_id).screening.descriptions).is_some()
+                })
+                .count(),
             skipped_tools: health.skipped_tools.iter().map(redact).collect(),
             endpoint: spec.url,
             egress_allowlist: spec.egress_allowlist,
@@ -192,6 +205,7 @@ impl Resource for Connection {
             timeout_seconds: spec.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
             prefix: spec.prefix,
             pin: spec.pin != Some(false),
+            halted: snapshot.halt_of(row.id.0),
             enabled,
         }
     }

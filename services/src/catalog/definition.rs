@@ -10,6 +10,7 @@ use super::{LiveTool, ToolClass};
 use crate::json::Object;
 use crate::protocol::headers::Mirrors;
 use crate::protocol::{Revision, tool_for};
+use crate::safeguards::{Finding, Label, ScreeningMode, screen};
 
 const MAX_NAME_BYTES: usize = 256;
 const MAX_ERRORS_SHOWN: usize = 5;
@@ -50,8 +51,7 @@ struct Annotations {
     destructive_hint: Option<bool>,
     #[serde(rename = "idempotentHint")]
     _idempotent_hint: Option<bool>,
-    #[serde(rename = "openWorldHint")]
-    _open_world_hint: Option<bool>,
+    open_world_hint: Option<bool>,
 }
 
 impl Outline {
@@ -80,6 +80,8 @@ impl Outline {
 #[derive(Default)]
 pub struct Definition {
     schema: OnceLock<Result<Schema, String>>,
+    findings: OnceLock<Vec<Finding>>,
+    proposed_labels: OnceLock<Vec<Label>>,
     modern_listing: OnceLock<String>,
     legacy_listing: OnceLock<String>,
 }
@@ -103,6 +105,19 @@ impl LiveTool {
                 }
             }
             tool_for(revision, tool)
+        })
+    }
+
+    /// What screening finds in the accepted definition.
+    pub(crate) fn findings(&self) -> &[Finding] {
+        self.definition.findings.get_or_init(|| screen(&self.row.definition, ScreeningMode::Flag))
+    }
+
+    pub(super) fn proposed_labels(&self) -> &[Label] {
+        self.definition.proposed_labels.get_or_init(|| {
+            let is_open_world =
+                Outline::read(&self.row.definition).ok().and_then(|outline| outline.annotations?.open_world_hint);
+            Label::proposed(&self.row.name, self.row.proposed_class, is_open_world)
         })
     }
 

@@ -11,13 +11,15 @@ use utoipa::ToSchema;
 use super::definition::Outline;
 use super::endpoint::Target;
 use super::names::Namer;
-use super::{Connection, LiveConnection, RESERVED_PREFIX};
+use super::pins::say_the_same;
+use super::{Connection, LiveConnection, RESERVED_PREFIX, ToolClass};
 use crate::access::{Caller, Right};
 use crate::audit::Party;
 use crate::database::rows::{connection, tool};
 use crate::ids::{ConnectionId, OrganizationId, ToolId};
 use crate::json::Object;
 use crate::resource::{Resource, find};
+use crate::safeguards::screen;
 use crate::secrets::digest;
 use crate::snapshot::Snapshot;
 use crate::time::Time;
@@ -116,6 +118,12 @@ impl Gatehouse {
             };
             self.background.spawn(upstream.clone().supervise(store, self.background.clone()));
         }
+        // What such a connection offers follows from the configuration.
+        let connections = current.into_iter().flat_map(|current| current.catalog.connections.values());
+        connections
+            .filter(|it| it.target == Target::ThisGateway)
+            .flat_map(|it| &it.upstream)
+            .for_each(|upstream| upstream.recheck());
     }
 }
 
@@ -152,19 +160,35 @@ impl ToolStore for Discovery {
         // Nearly always nothing has changed, and then the chain's lock is not needed.
         let snapshot = house.snapshots.get(self.organization).ok_or_else(superseded)?;
         let Difference { created, updated, synced } = compare(&snapshot, self.connection_in(&snapshot)?, &definitions);
-        if created.is_empty() && updated.is_empty() {
+        if created.is_empty() && updated.is_empty() && self.connection_in(&snapshot)?.row.is_accepted {
             return Ok(synced);
         }
         let mut change = house.begin_change_by(Party::system(), self.organization).await?;
         let connection = self.connection_in(&change.before)?.clone();
         let Difference { created, updated, synced } = compare(&change.before, &connection, &definitions);
+        let (home, screening) =
+            (Some(connection.row.environment_id), change.before.safeguards(connection.row.environment_id).screening);
+        if !connection.row.is_accepted {
+            change.put(connection::Model { is_accepted: true, ..connection.row.clone() }, false).await?;
+            change.record(
+                "connection.accept",
+                &connection.row.name,
+                home,
+                &json!({"id": connection.row.id, "tools": synced.tool_ids.len()}),
+            );
+        }
         for (row, is_new) in
             created.into_iter().map(|row| (row, true)).chain(updated.into_iter().map(|row| (row, false)))
         {
-            let details = json!({"id": row.id, "class": row.proposed_class, "is_offered": row.is_offered, "sha256": hex::encode(digest(&row.definition))});
-            let target = format!("{}/{}", connection.row.name, row.name);
+            let offered = row.held_definition.as_ref().unwrap_or(&row.definition);
+            let details = json!({
+                "id": row.id, "class": row.proposed_class, "is_offered": row.is_offered,
+                "sha256": hex::encode(digest(offered)), "findings": screen(offered, screening.descriptions),
+            });
+            let (target, is_held) =
+                (format!("{}/{}", connection.row.name, row.name), row.is_offered && row.held_definition.is_some());
             let verb = change.put(row, is_new).await?;
-            change.record(&format!("tool.{verb}"), &target, Some(connection.row.environment_id), &details);
+            change.record(&format!("tool.{}", if is_held { "hold" } else { verb }), &target, home, &details);
         }
         change.commit().await.map(|_| synced)
     }
@@ -187,12 +211,12 @@ fn compare(snapshot: &Snapshot, connection: &LiveConnection, definitions: &[Stri
         snapshot.catalog.tools_of(&connection.row).map(|tool| (tool.row.name.as_str(), &tool.row)).collect();
     let mut namer = Namer::beside(&connection.row, &snapshot.catalog);
     let (mut difference, mut seen, now) = (Difference::default(), HashSet::new(), Time::now());
+    let is_external = matches!(connection.target, Target::Command | Target::Server(_));
+    let is_pinned = is_external && connection.row.is_accepted && connection.row.spec.pin != Some(false);
     for definition in definitions {
         let definition = snapshot.catalog.redactor.json(definition).into_owned();
         let outline = Outline::read(&definition).and_then(|outline| match () {
-            () if outline.name.starts_with(RESERVED_PREFIX)
-                && matches!(connection.target, Target::Command | Target::Server(_)) =>
-            {
+            () if is_external && outline.name.starts_with(RESERVED_PREFIX) => {
                 Err(format!("names that begin with {RESERVED_PREFIX} are reserved"))
             }
             () if !seen.insert(outline.name.clone()) => Err("it is listed twice, and the first counts".into()),
@@ -207,19 +231,29 @@ fn compare(snapshot: &Snapshot, connection: &LiveConnection, definitions: &[Stri
             }
         };
         let Some(old) = stored.remove(outline.name.as_str()) else {
-            difference.created.push(new_tool(&connection.row, &outline, definition, &mut namer));
+            let row = new_tool(&connection.row, &outline, definition.clone(), &mut namer);
+            let held = || tool::Model {
+                definition: String::new(),
+                held_definition: Some(definition),
+                proposed_class: ToolClass::Write,
+                ..row.clone()
+            };
+            difference.created.push(if is_pinned { held() } else { row });
             continue;
         };
         difference.synced.tool_ids.push(old.id);
-        if old.definition != definition || !old.is_offered {
-            let proposed_class = outline.proposed_class();
-            difference.updated.push(tool::Model {
-                definition,
-                proposed_class,
-                is_offered: true,
-                updated_at: now,
-                ..old.clone()
-            });
+        let mut row = tool::Model { is_offered: true, held_definition: None, ..old.clone() };
+        // What is held stays held when pinning is turned off, or `apply` could accept it unseen.
+        if is_pinned || old.held_definition.is_some() {
+            let is_same = |stored: &str| say_the_same(stored, &definition);
+            let held =
+                || old.held_definition.clone().filter(|held| is_same(held)).unwrap_or_else(|| definition.clone());
+            row.held_definition = (!is_same(&old.definition)).then(held);
+        } else if old.definition != definition {
+            (row.definition, row.proposed_class, row.is_reviewed) = (definition, outline.proposed_class(), false);
+        }
+        if row != *old {
+            difference.updated.push(tool::Model { updated_at: now, ..row });
         }
     }
     // A tool that has gone keeps its row, so that no other takes its name.
@@ -248,6 +282,8 @@ pub(super) fn new_tool(
         name: outline.name.clone(),
         exposed_name: namer.name(&outline.name),
         definition,
+        held_definition: None,
+        is_reviewed: false,
         proposed_class: outline.proposed_class(),
         is_offered: true,
     }

@@ -15,6 +15,7 @@ use crate::files::{ToolSpec, texts_to_redact};
 use crate::ids::{ConnectionId, EnvironmentId, ToolId};
 use crate::policy::{ToolFacts, ToolRules};
 use crate::resource::Named;
+use crate::safeguards::{Finding, Label, ScreeningMode};
 use crate::secrets::{Owner, Redactor};
 use crate::snapshot::{Snapshot, by_id};
 use crate::upstream::Upstream;
@@ -43,7 +44,7 @@ pub struct LiveTool {
     pub(crate) row: tool::Model,
     pub(crate) connection: Arc<LiveConnection>,
     /// `connection/tool`
-    pub(crate) full_name: String,
+    pub(crate) full_name: Arc<str>,
     pub(crate) definition: Arc<Definition>,
     rules: OnceLock<ToolRules>,
 }
@@ -88,7 +89,7 @@ impl Catalog {
                 .and_then(|previous| previous.tools.get(&row.id))
                 .filter(|old| old.row.definition == row.definition && old.row.exposed_name == row.exposed_name);
             let definition = unchanged.map_or_else(Arc::default, |old| old.definition.clone());
-            let full_name = format!("{}/{}", connection.row.name, row.name);
+            let full_name = format!("{}/{}", connection.row.name, row.name).into();
             Some(Arc::new(LiveTool { row, connection, full_name, definition, rules: OnceLock::new() }))
         });
         let tools = by_id(tools, |tool| tool.row.id);
@@ -115,7 +116,7 @@ impl Catalog {
     /// The tools that a name other than the exposed one may mean: `connection/tool`, an id, or a bare name.
     pub fn also_known_as(&self, environment: EnvironmentId, name: &str) -> Vec<&Arc<LiveTool>> {
         let id = name.parse().ok();
-        let mut exact = self.tools_in(environment).filter(|tool| tool.full_name == name || Some(tool.row.id) == id);
+        let mut exact = self.tools_in(environment).filter(|tool| *tool.full_name == *name || Some(tool.row.id) == id);
         match exact.next() {
             Some(tool) => vec![tool],
             None => self.tools_in(environment).filter(|tool| tool.row.name == name && tool.row.is_offered).collect(),
@@ -133,6 +134,11 @@ impl secret::Model {
 }
 
 impl LiveConnection {
+    /// Whether the first attempt to list its tools has ended.
+    pub(crate) fn is_known(&self) -> bool {
+        self.upstream.as_ref().map_or(true, |upstream| upstream.is_known())
+    }
+
     pub(crate) fn named(&self) -> Named {
         Named { id: self.row.id.0, name: self.row.name.clone() }
     }
@@ -156,15 +162,40 @@ impl LiveTool {
         self.settings().is_none_or(|settings| settings.enabled != Some(false))
     }
 
+    /// The tool's own if an admin has set them, else its connection's, else those that its definition proposes.
+    pub(crate) fn labels(&self) -> &[Label] {
+        let chosen =
+            self.settings().and_then(|settings| settings.labels.as_ref()).or(self.connection.row.spec.labels.as_ref());
+        chosen.map_or_else(|| self.proposed_labels(), Vec::as_slice)
+    }
+
+    /// Nobody has accepted any version of it.
+    pub(crate) fn is_new(&self) -> bool {
+        self.row.definition.is_empty()
+    }
+
+    /// The definition that waits for an admin.
+    pub(crate) fn held_version(&self, screening: ScreeningMode) -> Option<&str> {
+        let needs_review = screening == ScreeningMode::Approve && !self.row.is_reviewed && !self.findings().is_empty();
+        self.row.held_definition.as_ref().or(needs_review.then_some(&self.row.definition)).map(String::as_str)
+    }
+
     /// Its server, or why nobody can call it. A server that is merely down keeps its tools.
-    pub(crate) fn upstream(&self) -> Result<&Arc<Upstream>, String> {
+    pub(crate) fn upstream(&self, screening: ScreeningMode) -> Result<&Arc<Upstream>, String> {
+        const HELD: &str = "and is held until an admin accepts it (`gatehouse tool diff`)";
         let server = &self.connection.row.name;
-        match &self.connection.upstream {
-            Err(problem) => Err(format!("the {server} server {problem}")),
-            Ok(_) if !self.is_enabled() => Err("an admin has disabled it".into()),
-            Ok(_) if !self.row.is_offered => Err(format!("the {server} server does not offer it")),
-            Ok(upstream) => Ok(upstream),
-        }
+        let upstream = self.connection.upstream.as_ref().map_err(|problem| format!("the {server} server {problem}"))?;
+        Err(match self.held_version(screening) {
+            _ if !self.is_enabled() => "an admin has disabled it".into(),
+            _ if !self.row.is_offered => format!("the {server} server does not offer it"),
+            Some(_) if self.is_new() => format!("it appeared after its connection was accepted, {HELD}"),
+            Some(_) if self.row.held_definition.is_some() => format!("its definition has changed, {HELD}"),
+            Some(_) => format!("it has {} in its definition, {HELD}", Finding::list(self.findings())),
+            None if screening == ScreeningMode::Block && !self.findings().is_empty() => {
+                format!("screening found {} in its definition", Finding::list(self.findings()))
+            }
+            None => return Ok(upstream),
+        })
     }
 
     pub(crate) fn rules(&self, snapshot: &Snapshot) -> &ToolRules {

@@ -7,6 +7,7 @@ mod discovery;
 mod endpoint;
 mod live;
 mod names;
+mod pins;
 mod store;
 mod tools;
 
@@ -17,6 +18,7 @@ pub use connections::{
 pub use discovery::{ConnectionReport, Synced};
 pub(crate) use endpoint::Target;
 pub(crate) use live::{Catalog, LiveConnection, LiveTool};
+pub use pins::{Acceptance, ToolDiff};
 pub use tools::{SyncStatus, Tool, ToolInput};
 
 /// Only the built-in tools begin so, which makes `agentxsuite_*` a safe pattern.

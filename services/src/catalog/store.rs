@@ -40,6 +40,7 @@ impl Connection {
             name: String::new(),
             spec: AsJson::default(),
             defined_by_superuser: false,
+            is_accepted: false,
         });
         let is_same_server =
             existing.is_some_and(|old| reaches_as_before(&old.row.spec, &spec) && changed_secrets.is_empty());
@@ -107,7 +108,14 @@ fn settle_secrets(
 fn reaches_as_before(old: &ConnectionSpec, new: &ConnectionSpec) -> bool {
     let enabled =
         if new.enabled == Some(false) { new.enabled } else { old.enabled.filter(|enabled| !enabled).or(new.enabled) };
-    *new == ConnectionSpec { tools: new.tools.clone(), prefix: new.prefix, pin: new.pin, enabled, ..old.clone() }
+    *new == ConnectionSpec {
+        tools: new.tools.clone(),
+        labels: new.labels.clone(),
+        prefix: new.prefix,
+        pin: new.pin,
+        enabled,
+        ..old.clone()
+    }
 }
 
 fn is_in_url(spec: &ConnectionSpec, secret: &str) -> bool {

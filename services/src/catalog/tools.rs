@@ -20,6 +20,7 @@ use crate::files::ToolSpec;
 use crate::ids::{ConnectionId, EnvironmentId, ToolId};
 use crate::json::Object;
 use crate::resource::{Editable, Facets, Named, Resource, nullable, overwrite, referred, required};
+use crate::safeguards::{Finding, Label, ScreeningMode};
 use crate::snapshot::Snapshot;
 use crate::time::Time;
 use crate::{Error, Result};
@@ -49,11 +50,17 @@ pub struct Tool {
     pub description: Option<String>,
     /// Always `1.0.0`: MCP gives tools no version.
     pub version: &'static str,
-    #[schema(value_type = Object)]
+    #[schema(value_type = Option<Object>)]
     pub schema_json: Option<Box<RawValue>>,
     pub class: ToolClass,
     /// What its annotations say.
     pub proposed_class: ToolClass,
+    pub labels: Vec<Label>,
+    pub proposed_labels: Vec<Label>,
+    /// It waits for an admin to accept its diff. The fields here show the accepted version.
+    pub held: bool,
+    /// What screening found in its definition.
+    pub findings: Vec<Finding>,
     pub enabled: bool,
     /// The same as `enabled`.
     pub is_agent_visible: bool,
@@ -78,6 +85,10 @@ pub struct ToolInput {
     #[serde(default, deserialize_with = "nullable")]
     #[schema(value_type = Option<ToolClass>)]
     pub class: Option<Option<ToolClass>>,
+    /// Null returns to the proposed labels.
+    #[serde(default, deserialize_with = "nullable")]
+    #[schema(value_type = Option<Vec<Label>>)]
+    pub labels: Option<Option<Vec<Label>>>,
     pub enabled: Option<bool>,
     pub is_agent_visible: Option<bool>,
 }
@@ -99,6 +110,7 @@ impl Resource for Tool {
 
     fn view(tool: &Self::Row, snapshot: &Snapshot) -> Self {
         let (row, definition) = (&tool.row, Object::parse(&tool.row.definition).unwrap_or_default());
+        let screening = snapshot.safeguards(row.environment_id).screening.descriptions;
         let health = tool.connection.upstream.as_ref().ok().map(|upstream| upstream.health());
         Self {
             id: row.id,
@@ -114,6 +126,10 @@ impl Resource for Tool {
             schema_json: definition.read("inputSchema"),
             class: tool.class(),
             proposed_class: row.proposed_class,
+            labels: tool.labels().into(),
+            proposed_labels: tool.proposed_labels().into(),
+            held: row.is_offered && tool.held_version(screening).is_some(),
+            findings: if screening == ScreeningMode::Off { Vec::new() } else { tool.findings().into() },
             enabled: tool.is_enabled(),
             is_agent_visible: tool.is_enabled(),
             sync_status: match &health {
@@ -162,6 +178,10 @@ impl Editable for Tool {
         let settings = spec.tools.entry(name).or_default();
         // A class that is sent back unchanged is no override.
         overwrite(&mut settings.class, input.class.filter(|class| *class != known.map(|tool| tool.class())));
+        overwrite(
+            &mut settings.labels,
+            input.labels.filter(|labels| labels.as_deref() != known.map(|tool| tool.labels())),
+        );
         let was_enabled = settings.enabled != Some(false);
         if [input.enabled, input.is_agent_visible].contains(&Some(!was_enabled)) {
             settings.enabled = was_enabled.then_some(false);

@@ -10,14 +10,19 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::EVERY_ENVIRONMENT;
 use crate::access::{Agent, Caller, Environment, EnvironmentInput, Right};
+use crate::approvals::{Webhook, WebhookSpec};
 use crate::catalog::{Connection, ConnectionReport};
 use crate::change::Change;
+use crate::database::AsJson;
+use crate::database::rows::environment;
 use crate::files::{Document, PolicySpec};
 use crate::ids::{AgentId, EnvironmentId};
 use crate::policies::{BindingScope, Policy, PolicyDraft, RuleAction, RulesJson, StoredRule};
 use crate::resource::{Editable, Named, Resource, find_named};
+use crate::safeguards::{Safeguards, Screening};
 use crate::snapshot::Snapshot;
 use crate::{Error, Gatehouse, Result};
+use sea_orm::EntityTrait;
 
 /// How long `apply` waits for new servers to list their tools. A slower one goes on starting.
 const DISCOVERY_PATIENCE: Duration = Duration::from_secs(20);
@@ -124,12 +129,10 @@ impl<'c, 'h> Applier<'c, 'h> {
         if options.prune {
             self.prune::<Connection, _>(Some(environment), &document.connections).await?;
             self.prune::<Agent, _>(Some(environment), &document.agents).await?;
-            self.prune::<Policy, _>(Some(environment), &document.policies).await?;
-            if let Some(policies) = &document.organization_policies {
-                self.prune::<Policy, _>(None, policies).await?;
-            }
+            self.prune_policies(&document).await?;
             self.agents.retain(|name, _| document.agents.contains_key(name));
         }
+        self.apply_safeguards(document.screening, document.webhook, options.prune).await?;
         for (name, spec) in document.connections {
             let existing = find_named::<Connection>(&before, Some(environment), &name);
             if existing.is_some() && options.keep_connections {
@@ -163,6 +166,42 @@ impl<'c, 'h> Applier<'c, 'h> {
             }
         }
         Ok(())
+    }
+
+    /// A key that is left out keeps its setting, unless the document is to be the whole truth.
+    async fn apply_safeguards(
+        &mut self,
+        screening: Option<Screening>,
+        webhook: Option<WebhookSpec>,
+        prune: bool,
+    ) -> Result<()> {
+        let old = self.before.safeguards(self.environment);
+        let mut new = if prune { Safeguards::default() } else { old.clone() };
+        new.screening = screening.unwrap_or(new.screening);
+        if let Some(spec) = webhook {
+            new.webhook = Some(
+                Webhook::from_spec(self.change, self.environment, old.webhook.as_ref(), spec)
+                    .map_err(|error| error.within("webhook"))?,
+            );
+        }
+        let stored = environment::Entity::find_by_id(self.environment).one(&self.change.transaction).await?;
+        if let Some(row) = stored.filter(|_| new != *old) {
+            let details =
+                serde_json::json!({"screening": new.screening, "webhook": new.webhook.as_ref().map(Webhook::to_spec)});
+            self.change.record("safeguards.update", &row.name, Some(row.id), &details);
+            self.change
+                .put(environment::Model { safeguards: AsJson(new), updated_at: self.change.now, ..row }, false)
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub async fn prune_policies(&mut self, document: &Document) -> Result<()> {
+        self.prune::<Policy, _>(Some(self.environment), &document.policies).await?;
+        match &document.organization_policies {
+            Some(policies) => self.prune::<Policy, _>(None, policies).await,
+            None => Ok(()),
+        }
     }
 
     async fn prune<R: Resource, V: Sync>(
@@ -258,7 +297,7 @@ impl<'c, 'h> Applier<'c, 'h> {
                 let mut places = [Some((self.environment, name)), elsewhere].into_iter().flatten();
                 places
                     .find_map(|(environment, name)| {
-                        before.catalog.tools_in(environment).find(|tool| tool.full_name == name)
+                        before.catalog.tools_in(environment).find(|tool| *tool.full_name == *name)
                     })
                     .map(|tool| BindingScope::Tool(tool.row.id))
             }

@@ -35,6 +35,8 @@ impl Gatehouse {
         Ok(Document {
             organization: Some(snapshot.organization.name.clone()),
             environment: Some(environment.name.clone()),
+            screening: Some(environment.safeguards.screening).filter(|screening| *screening != Default::default()),
+            webhook: environment.safeguards.webhook.as_ref().map(|webhook| webhook.to_spec()),
             connections: connections.map(|row| (row.name.clone(), row.spec.0.clone())).collect(),
             agents: agents.map(|row| (row.name.clone(), row.spec.0.clone())).collect(),
             policies: policies(Some(environment.id)),

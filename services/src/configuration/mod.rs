@@ -3,9 +3,11 @@
 mod apply;
 mod export;
 mod new_agent;
+mod replay;
 
 pub use apply::{Applied, ApplyOptions, Step};
 pub use new_agent::{NewAgent, Preset};
+pub use replay::{ChangedDecision, ReplayLine, ReplayOptions, ReplaySummary};
 
 /// In a policy's `environments`: all of them, also those yet to come.
 const EVERY_ENVIRONMENT: &str = "*";

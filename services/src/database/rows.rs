@@ -5,11 +5,13 @@ use sea_orm::entity::prelude::*;
 
 use super::AsJson;
 use crate::access::{AgentProfile, Role, Stage, TokenScope};
+use crate::approvals::{ApprovalStatus, Request, Verdict};
 use crate::catalog::ToolClass;
 use crate::files::{AgentSpec, ConnectionSpec};
 use crate::ids::*;
 use crate::policies::{BindingScope, RuleAction};
 use crate::policy::RuleSpec;
+use crate::safeguards::{Reading, Safeguards};
 use crate::time::Time;
 
 /// `name = "table" (primary key) { other columns }`
@@ -49,6 +51,7 @@ entities! {
         pub organization_id: OrganizationId,
         pub name: String,
         pub stage: Stage,
+        pub safeguards: AsJson<Safeguards>,
     }
     user = "users" (id: UserId) {
         pub created_at: Time,
@@ -98,6 +101,8 @@ entities! {
         pub name: String,
         pub spec: AsJson<ConnectionSpec>,
         pub defined_by_superuser: bool,
+        /// Its first listing is stored, and any later change is held.
+        pub is_accepted: bool,
     }
     secret = "secrets" (id: SecretId) {
         pub created_at: Time,
@@ -116,7 +121,12 @@ entities! {
         pub connection_id: ConnectionId,
         pub name: String,
         pub exposed_name: String,
+        /// As accepted. Empty for a new tool that is held.
         pub definition: String,
+        /// What the server offers instead.
+        pub held_definition: Option<String>,
+        /// An admin has read and accepted `definition`.
+        pub is_reviewed: bool,
         pub proposed_class: ToolClass,
         pub is_offered: bool,
     }
@@ -177,6 +187,39 @@ entities! {
         pub time: Time,
         pub seal: Vec<u8>,
         pub configuration_version: i64,
+    }
+    approval = "approvals" (id: ApprovalId) {
+        pub created_at: Time,
+        pub updated_at: Time,
+        pub organization_id: OrganizationId,
+        pub environment_id: EnvironmentId,
+        pub run_id: RunId,
+        pub caller_id: Uuid,
+        /// The same for identical calls.
+        pub fingerprint: Vec<u8>,
+        pub request: AsJson<Request>,
+        pub status: ApprovalStatus,
+        pub expires_at: Time,
+        pub verdict: AsJson<Option<Verdict>>,
+        /// The process that executes it.
+        pub instance_id: Option<i64>,
+        /// When its caller first got the outcome.
+        pub delivered_at: Option<Time>,
+    }
+    approval_content = "approval_contents" (id: ApprovalId) {
+        pub organization_id: OrganizationId,
+        pub arguments: String,
+        pub outcome: Option<String>,
+    }
+    exposure = "exposures" (caller_id: Uuid, organization_id: OrganizationId, kind: Reading, source: String) {
+        pub ends_at: Time,
+    }
+    halt = "halts" (id: Uuid) {
+        pub created_at: Time,
+        pub organization_id: OrganizationId,
+        pub object_id: Uuid,
+        pub halted_by: String,
+        pub reason: String,
     }
     instance = "instances" (id: i64) {
         pub lease_ends_at: Time,

@@ -8,8 +8,10 @@ use utoipa::ToSchema;
 
 use super::lenient;
 use crate::access::Role;
+use crate::approvals::WebhookSpec;
 use crate::catalog::ToolClass;
 use crate::policy::RuleSpec;
+use crate::safeguards::{Label, Screening};
 
 /// The configuration of one environment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -21,6 +23,12 @@ pub struct Document {
     /// The first environment, if left out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub environment: Option<String>,
+    /// What screening does about its findings. It flags them by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub screening: Option<Screening>,
+    /// Where approvers are told of requests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhook: Option<WebhookSpec>,
     /// Upstream MCP servers, by name.
     #[serde(deserialize_with = "lenient::named", skip_serializing_if = "IndexMap::is_empty")]
     #[schema(value_type = BTreeMap<String, ConnectionSpec>)]
@@ -83,6 +91,10 @@ pub struct ConnectionSpec {
     /// `false` turns the connection off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,
+    /// Replaces the labels that Gatehouse would propose, for all its tools.
+    #[serde(deserialize_with = "lenient::present_list", skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub labels: Option<Vec<Label>>,
     /// Settings of single tools, by the name that the server gives them.
     #[serde(deserialize_with = "lenient::named", skip_serializing_if = "IndexMap::is_empty")]
     #[schema(value_type = BTreeMap<String, ToolSpec>)]
@@ -115,6 +127,10 @@ pub struct ToolSpec {
     /// Replaces the class that Gatehouse would give the tool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub class: Option<ToolClass>,
+    /// Replaces its connection's labels, or those that Gatehouse would propose.
+    #[serde(deserialize_with = "lenient::present_list", skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub labels: Option<Vec<Label>>,
     /// `false` turns the tool off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,

@@ -65,7 +65,7 @@ pub fn expand(connection: &mut ConnectionSpec, variables: Variables) -> Vec<(Pla
     gaps
 }
 
-fn expand_secret(value: &str, variables: Variables) -> Result<String, Gap> {
+pub fn expand_secret(value: &str, variables: Variables) -> Result<String, Gap> {
     let expand_piece = |piece| match piece {
         Piece::Text(text) => Ok(text),
         Piece::Variable { name, default } => look_up(&name, default, variables).ok_or(Gap::Unset(name)),

@@ -6,25 +6,41 @@ use serde_saphyr::NonFiniteFloatPolicy;
 use super::variables::{self, Gap, Variables};
 use super::{Document, FileError, locate, template, yaml_errors};
 use crate::Error;
+use crate::approvals::WebhookSpec;
 
-/// Parses the file, and then expands `${VARIABLES}` in its connections.
+/// Parses the file, and then expands `${VARIABLES}` in its connections and its webhook.
 pub fn read_configuration(text: &str, variables: Variables) -> Result<Document, FileError> {
     let mut document = parse(text)?;
+    let mut gaps = Vec::new();
     for (name, connection) in &mut document.connections {
-        for (place, gap) in variables::expand(connection, variables) {
-            let message = match gap {
-                Gap::Input(_) => continue,
-                Gap::Unset(variable) => {
-                    format!("the variable {variable} is not set; set it, or write ${{{variable}:-default}}")
-                }
-                Gap::Malformed => {
-                    "expected ${NAME}, ${NAME:-default} or ${secret:NAME}; write $${ for a literal ${".into()
-                }
-                Gap::SecretWithinSecret => "a secret cannot refer to another secret".into(),
-            };
-            let key = format!("connections.{name}.{place}");
-            return Err(FileError { line: locate(text, &key), key, message });
+        gaps.extend(
+            variables::expand(connection, variables)
+                .into_iter()
+                .map(|(place, gap)| (format!("connections.{name}.{place}"), gap)),
+        );
+    }
+    let webhook = document
+        .webhook
+        .iter_mut()
+        .flat_map(|webhook| [("url", Some(&mut webhook.url)), ("secret", webhook.secret.as_mut())]);
+    for (key, value) in
+        webhook.filter_map(|(key, value)| Some((key, value.filter(|value| *value != WebhookSpec::STORED)?)))
+    {
+        match variables::expand_secret(value, variables) {
+            Ok(expanded) => *value = expanded,
+            Err(gap) => gaps.push((format!("webhook.{key}"), gap)),
         }
+    }
+    for (key, gap) in gaps {
+        let message = match gap {
+            Gap::Input(_) => continue,
+            Gap::Unset(variable) => {
+                format!("the variable {variable} is not set; set it, or write ${{{variable}:-default}}")
+            }
+            Gap::Malformed => "expected ${NAME}, ${NAME:-default} or ${secret:NAME}; write $${ for a literal ${".into(),
+            Gap::SecretWithinSecret => "a secret cannot refer to another secret".into(),
+        };
+        return Err(FileError { line: locate(text, &key), key, message });
     }
     Ok(document)
 }

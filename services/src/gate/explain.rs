@@ -6,13 +6,12 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::judge::Judge;
+use super::judge::{Cleared, Judge};
 use super::{Place, Refusal, RefusalCode, Requester};
 use crate::access::{Caller, Right, TokenScope};
 use crate::catalog::{LiveTool, ToolClass};
 use crate::ids::RuleId;
-use crate::json;
-use crate::policy::{Arguments, Decision, Effect};
+use crate::policy::{Decision, Effect};
 use crate::protocol::Revision;
 use crate::{Gatehouse, Result};
 
@@ -43,7 +42,7 @@ impl Gatehouse {
     pub(crate) async fn visible_tools(&self, requester: &Requester) -> Result<Vec<Arc<LiveTool>>> {
         requester.require_scope(TokenScope::Tools)?;
         let snapshot = self.fresh_snapshot(requester.organization).await?;
-        let judge = Judge { snapshot: &snapshot, requester, who: &requester.in_snapshot(&snapshot)? };
+        let judge = Judge { house: self, snapshot: &snapshot, requester, who: &requester.in_snapshot(&snapshot)? };
         Ok(snapshot
             .catalog
             .tools_in(requester.environment)
@@ -62,29 +61,26 @@ impl Gatehouse {
     ) -> Result<Explanation> {
         let requester = &self.requester_with(caller, place, Right::Explain).await?;
         let snapshot = self.authorize(&requester.caller, requester.organization, Right::Explain).await?;
-        let judge = Judge { snapshot: &snapshot, requester, who: &requester.in_snapshot(&snapshot)? };
+        let judge = Judge { house: self, snapshot: &snapshot, requester, who: &requester.in_snapshot(&snapshot)? };
         let tool = judge.find_tool(tool);
-        let judged = tool.clone().and_then(|tool| match (arguments, Arguments::parse(json::empty_object())) {
-            (None, Ok(none)) => judge.listing(tool).and_then(|_| judge.policy(tool, &none)),
-            _ => judge.call(tool, arguments.unwrap_or(json::empty_object())).map(|cleared| cleared.decision),
-        });
+        let judged = match tool.clone() {
+            Ok(tool) => judge.call(tool, arguments).await,
+            Err(refusal) => Err(refusal),
+        };
         let tool = tool.ok();
-        let (decision, code, reason, rule, rule_id, set_aside) = match judged {
-            Err(Refusal { code, message, rule, rule_id, .. }) => {
-                (Effect::Deny, Some(code), message, rule, rule_id, Vec::new())
+        let (decision, code, reason) = match &judged {
+            Err(refusal) => (Effect::Deny, Some(refusal.code), refusal.message.clone()),
+            Ok(cleared) if cleared.needs_approval() => {
+                (Effect::Approve, Some(RefusalCode::ApprovalRequired), cleared.why_approval())
             }
-            Ok(Decision { effect, rule, reason, set_aside }) => {
-                let (label, id) = rule.map(|rule| (rule.label.clone(), rule.id)).unzip();
-                let reason = reason
-                    .unwrap_or_else(|| format!("Allowed by the rule \"{}\".", label.as_deref().unwrap_or_default()));
-                (
-                    effect,
-                    (effect == Effect::Approve).then_some(RefusalCode::ApprovalRequired),
-                    reason,
-                    label,
-                    id,
-                    set_aside,
-                )
+            Ok(cleared) => {
+                (Effect::Allow, None, format!("Allowed by the rule \"{}\".", cleared.rule().unwrap_or_default()))
+            }
+        };
+        let (rule, rule_id, set_aside) = match judged {
+            Err(Refusal { rule, rule_id, .. }) => (rule, rule_id, Vec::new()),
+            Ok(Cleared { decision: Decision { rule, set_aside, .. }, .. }) => {
+                (rule.as_ref().map(|rule| rule.label.clone()), rule.map(|rule| rule.id), set_aside)
             }
         };
         Ok(Explanation {
@@ -94,7 +90,7 @@ impl Gatehouse {
             rule: rule.as_deref().map(Into::into),
             rule_id,
             set_aside: set_aside.iter().map(|rule| rule.label.to_string()).collect(),
-            tool: tool.map(|tool| tool.full_name.clone()),
+            tool: tool.map(|tool| tool.full_name.to_string()),
             class: tool.map(|tool| tool.class()),
             listed: tool.is_some_and(|tool| judge.listing(tool).is_ok()),
         })

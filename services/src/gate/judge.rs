@@ -1,4 +1,5 @@
-//! The part of a decision that changes nothing: tool, schema and policy. Calls and dry runs share it.
+//! The part of a decision that changes nothing: kill switch, tool, schema, policy, screening and flow control.
+//! Calls and dry runs share it.
 
 use std::sync::Arc;
 
@@ -8,19 +9,26 @@ use serde_json::value::RawValue;
 
 use super::requester::Who;
 use super::{Refusal, RefusalCode, Requester};
-use crate::catalog::{LiveTool, Target};
-use crate::policy::{Arguments, Decision, Effect};
+use crate::Gatehouse;
+use crate::catalog::{LiveTool, Target, ToolClass};
+use crate::policy::{Arguments, Decision, Effect, Principal, Terms};
+use crate::safeguards::{Finding, Label, Reading, Screening, ScreeningMode, screen};
 use crate::snapshot::Snapshot;
 use crate::upstream::Upstream;
 
-/// A call that policy allows, at once or after approval.
+/// A call that may run, at once or after approval.
 pub struct Cleared {
     pub upstream: Arc<Upstream>,
+    /// What policy said.
     pub decision: Decision,
+    /// Why it needs approval whatever policy said.
+    pub concerns: Vec<String>,
+    pub findings: Vec<Finding>,
     pub mirrored_arguments: Vec<(HeaderName, HeaderValue)>,
 }
 
 pub struct Judge<'a> {
+    pub house: &'a Gatehouse,
     pub snapshot: &'a Snapshot,
     pub requester: &'a Requester,
     pub who: &'a Who<'a>,
@@ -42,49 +50,137 @@ impl<'a> Judge<'a> {
 
     /// Whether the caller sees the tool at all. One that is allowed only for some arguments is seen.
     pub fn listing(&self, tool: &'a LiveTool) -> Result<&'a Arc<Upstream>, Refusal> {
-        let rules = tool.rules(self.snapshot);
-        self.principals().try_for_each(|principal| rules.listing(principal)).map_err(Refusal::by_policy)?;
+        let switches = [
+            ("this organization", self.snapshot.id().0),
+            ("this agent", self.who.id),
+            ("this tool's server", tool.row.connection_id.0),
+        ];
+        if let Some((what, _)) = switches.iter().find(|(_, id)| self.snapshot.halts.contains_key(id)) {
+            return Err(Refusal::new(
+                RefusalCode::Halted,
+                format!("A kill switch has halted {what}. Nothing runs until an admin resumes it."),
+            ));
+        }
         let unavailable =
             |why| Refusal::new(RefusalCode::ToolUnavailable, format!("{} is unavailable: {why}.", tool.full_name));
+        let upstream = tool.upstream(self.screening().descriptions).map_err(unavailable);
+        // A tool that nobody has accepted has no class yet, so the rules would give the wrong reason.
+        if tool.is_new() {
+            return upstream;
+        }
+        let rules = tool.rules(self.snapshot);
+        self.principals().try_for_each(|principal| rules.listing(principal)).map_err(Refusal::by_policy)?;
         if self.requester.is_nested && tool.connection.target == Target::ThisGateway {
             return Err(unavailable("it would lead through this gateway again, in a loop".into()));
         }
-        tool.upstream().map_err(unavailable)
+        upstream
     }
 
-    pub fn call(&self, tool: &'a LiveTool, arguments: &RawValue) -> Result<Cleared, Refusal> {
+    /// A dry run may leave the arguments out. The schema is then skipped, and the rules see an empty object.
+    pub async fn call(&self, tool: &'a LiveTool, arguments: Option<&RawValue>) -> Result<Cleared, Refusal> {
+        let mut cleared = self.by_rules(tool, arguments)?;
+        let screening = self.screening();
+        cleared.findings = arguments.map(|arguments| screen(arguments.get(), screening.requests)).unwrap_or_default();
+        if !cleared.findings.is_empty() {
+            let found = format!("Screening found {} in the arguments.", Finding::list(&cleared.findings));
+            match screening.requests {
+                ScreeningMode::Block => {
+                    return Err(Refusal::new(
+                        RefusalCode::Screened,
+                        format!("{found} The call to {} is blocked.", tool.full_name),
+                    ));
+                }
+                ScreeningMode::Approve => cleared.concerns.push(found),
+                ScreeningMode::Off | ScreeningMode::Flag => {}
+            }
+        }
+        let is_outbound = tool.labels().contains(&Label::Outbound);
+        let minds_flags =
+            screening.results == ScreeningMode::Approve && (is_outbound || tool.class() != ToolClass::Read);
+        if is_outbound || minds_flags {
+            let history = self
+                .house
+                .history_of(self.snapshot.id(), self.who.id)
+                .await
+                .inspect_err(crate::Error::log_cause)
+                .map_err(|_| Refusal::unrecorded())?;
+            let [private, untrusted, flagged] = [Reading::Private, Reading::Untrusted, Reading::Flagged]
+                .map(|reading| history.sources(reading).join(", "));
+            if is_outbound && !private.is_empty() && !untrusted.is_empty() {
+                cleared.concerns.push(format!(
+                    "{} can send data out, and within the hour this caller has read private data ({private:.300}) and untrusted content ({untrusted:.300}).",
+                    tool.full_name
+                ));
+            }
+            if minds_flags && !flagged.is_empty() {
+                cleared.concerns.push(format!(
+                    "Within the hour this caller has read a result that screening flagged ({flagged:.300})."
+                ));
+            }
+        }
+        Ok(cleared)
+    }
+
+    pub fn screening(&self) -> Screening {
+        self.snapshot.safeguards(self.requester.environment).screening
+    }
+
+    fn by_rules(&self, tool: &'a LiveTool, given: Option<&RawValue>) -> Result<Cleared, Refusal> {
         // First, so that a caller learns nothing of a hidden tool's schema.
         let upstream = self.listing(tool)?.clone();
         let invalid = |problem| {
             Refusal::new(RefusalCode::InvalidArguments, format!("Invalid arguments for {}: {problem}.", tool.full_name))
         };
-        let arguments = Arguments::parse(arguments).map_err(invalid)?;
+        let arguments = given.map(Arguments::parse).transpose().map_err(invalid)?.unwrap_or_default();
         let schema = tool.schema().map_err(|problem| {
             Refusal::new(
                 RefusalCode::ToolUnavailable,
                 format!("{} is unavailable: its input schema is not valid: {problem:.300}.", tool.full_name),
             )
         })?;
-        schema.check(arguments.value()).map_err(invalid)?;
-        let decision = self.policy(tool, &arguments)?;
-        Ok(Cleared { upstream, decision, mirrored_arguments: schema.mirrors.headers(arguments.value()) })
-    }
-
-    pub fn policy(&self, tool: &LiveTool, arguments: &Arguments) -> Result<Decision, Refusal> {
+        given.map_or(Ok(()), |_| schema.check(arguments.value())).map_err(invalid)?;
         let (rules, now) = (tool.rules(self.snapshot), Timestamp::now());
-        let own = rules.decide(self.who.principal, arguments, now);
-        let stricter = self
+        let own = rules.decide(self.who.principal, &arguments, now);
+        let decision = self
             .who
             .unnarrowed
-            .map(|principal| rules.decide(principal, arguments, now))
-            .filter(|other| other.effect > own.effect);
-        match stricter.unwrap_or(own) {
-            decision if decision.effect == Effect::Deny => Err(Refusal::by_policy(decision)),
-            decision => Ok(decision),
+            .into_iter()
+            .fold(own, |own, principal| own.and(rules.decide(principal, &arguments, now)));
+        if decision.effect == Effect::Deny {
+            return Err(Refusal::by_policy(decision));
         }
+        Ok(Cleared {
+            upstream,
+            decision,
+            concerns: Vec::new(),
+            findings: Vec::new(),
+            mirrored_arguments: schema.mirrors.headers(arguments.value()),
+        })
     }
 
-    fn principals(&self) -> impl Iterator<Item = crate::policy::Principal<'a>> {
+    fn principals(&self) -> impl Iterator<Item = Principal<'a>> {
         std::iter::once(self.who.principal).chain(self.who.unnarrowed)
+    }
+}
+
+impl Cleared {
+    pub fn needs_approval(&self) -> bool {
+        self.decision.effect == Effect::Approve || !self.concerns.is_empty()
+    }
+
+    pub fn rule(&self) -> Option<&str> {
+        self.decision.rule.as_ref().map(|rule| &*rule.label)
+    }
+
+    pub fn why_approval(&self) -> String {
+        self.decision.reason.iter().chain(&self.concerns).map(String::as_str).collect::<Vec<_>>().join(" ")
+    }
+
+    /// A concern is for an admin to weigh, whoever the rules name.
+    pub fn terms(&self) -> Vec<Terms> {
+        let mut terms: Vec<_> = self.decision.approval_rules.iter().map(|rule| Terms::clone(&rule.terms)).collect();
+        terms.extend((!self.concerns.is_empty()).then(Terms::default));
+        terms.dedup();
+        terms
     }
 }

@@ -2,16 +2,18 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::{Refusal, RefusalCode};
+use crate::Gatehouse;
 use crate::audit::Entry;
 
 /// One more than a minute has, so that no sixty seconds ever hold more calls than the limit.
 const WINDOW_SECONDS: u64 = 61;
+const FOLD_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -31,20 +33,20 @@ pub struct Meters {
 }
 
 #[derive(Default)]
-pub struct Meter {
+struct Meter {
     calls: Window,
     /// Counted apart, so that denials use up no calls and still cannot flood the log.
     denials: Window,
     running: u32,
     /// `Some` during a second in which a refusal for a limit is already on the record.
-    pub folding: Option<Folded>,
+    folding: Option<Folded>,
 }
 
 /// The refusals that wait to be recorded as one.
 #[derive(Default)]
-pub struct Folded {
-    pub count: u64,
-    pub last: Option<Entry>,
+struct Folded {
+    count: u64,
+    last: Option<Entry>,
 }
 
 /// A place among the caller's concurrent calls.
@@ -63,11 +65,11 @@ impl Default for Meters {
 }
 
 impl Meters {
-    pub fn of(&self, caller: Option<Uuid>) -> Arc<Mutex<Meter>> {
-        self.by_caller.lock().entry(caller.unwrap_or_default()).or_default().clone()
+    fn of(&self, caller: Uuid) -> Arc<Mutex<Meter>> {
+        self.by_caller.lock().entry(caller).or_default().clone()
     }
 
-    pub fn begin_call(&self, caller: Option<Uuid>, limits: Limits) -> Result<Slot, Refusal> {
+    pub fn take_slot(&self, caller: Uuid, limits: Limits) -> Result<Slot, Refusal> {
         let shared = self.of(caller);
         let mut meter = shared.lock();
         if meter.running >= limits.concurrent_calls {
@@ -77,15 +79,40 @@ impl Meters {
             );
             return Err(Refusal { retry_after_seconds: Some(1), ..Refusal::new(RefusalCode::TooManyCalls, message) });
         }
-        meter.calls.count(self.epoch.elapsed().as_secs(), limits.calls_per_minute, "calls")?;
         meter.running += 1;
         drop(meter);
         Ok(Slot(shared))
     }
 
-    pub fn count_denial(&self, caller: Option<Uuid>, limits: Limits) -> Result<(), Refusal> {
+    pub fn count_call(&self, caller: Uuid, limits: Limits) -> Result<(), Refusal> {
+        self.of(caller).lock().calls.count(self.epoch.elapsed().as_secs(), limits.calls_per_minute, "calls")
+    }
+
+    pub fn count_denial(&self, caller: Uuid, limits: Limits) -> Result<(), Refusal> {
         let limit = limits.calls_per_minute.max(Limits::default().calls_per_minute);
         self.of(caller).lock().denials.count(self.epoch.elapsed().as_secs(), limit, "refused calls")
+    }
+}
+
+impl Gatehouse {
+    /// The first refusal for a limit is recorded at once, and those that follow as one counted entry a second.
+    pub(super) fn record_folded(&self, caller: Uuid, entry: Entry) {
+        let meter = self.meters.of(caller);
+        match &mut meter.lock().folding {
+            Some(folded) => return *folded = Folded { count: folded.count + 1, last: Some(entry) },
+            idle => *idle = Some(Folded::default()),
+        }
+        self.audit.record_soon(entry.counted(1));
+        let Some(house) = self.me.upgrade() else { return };
+        self.background.spawn(async move {
+            loop {
+                house.stopping.run_until_cancelled(tokio::time::sleep(FOLD_PERIOD)).await;
+                let folding = &mut meter.lock().folding;
+                let Some(Folded { count, last: Some(last) }) = folding.take() else { return };
+                *folding = Some(Folded::default());
+                house.audit.record_soon(last.counted(count));
+            }
+        });
     }
 }
 

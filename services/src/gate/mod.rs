@@ -1,16 +1,25 @@
 //! The one gate. Every door's call goes the same way:
-//! caller, tool, schema, policy, limits, audit commit, upstream, outcome.
+//! caller, tool and pin, schema, policy, limits, approval, audit commit, upstream, screening, outcome.
 
-mod admit;
 mod call;
 mod explain;
+mod held;
 mod judge;
 mod limits;
+mod origin;
+mod outcome;
+mod passage;
 mod permit;
+mod refusal;
 mod requester;
+mod resume;
 
-pub use call::{Call, CallReport, Outcome, Refusal, RefusalCode};
+pub use call::{Call, CallReport};
 pub use explain::Explanation;
 pub(crate) use limits::{Limits, Meters};
+pub(crate) use origin::Origin;
+pub use outcome::Outcome;
 pub(crate) use permit::Permit;
+pub use refusal::{Refusal, RefusalCode, Waiting};
 pub use requester::{Place, Requester};
+pub use resume::{Task, TaskState};

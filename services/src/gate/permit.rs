@@ -13,7 +13,8 @@ pub struct Permit<'a> {
     pub(super) requester: &'a Requester,
     pub(super) call: &'a Call,
     pub(super) tool: &'a LiveTool,
-    pub(super) mirrored_arguments: Vec<(HeaderName, HeaderValue)>,
+    pub(super) arguments: &'a RawValue,
+    pub(super) mirrored_arguments: &'a [(HeaderName, HeaderValue)],
     pub(super) progress: Option<ProgressSender>,
 }
 
@@ -25,7 +26,7 @@ impl Permit<'_> {
 
     /// The very text that the gate judged.
     pub fn arguments(&self) -> &RawValue {
-        self.call.arguments()
+        self.arguments
     }
 
     pub fn meta(&self) -> Option<&RawValue> {
@@ -33,7 +34,7 @@ impl Permit<'_> {
     }
 
     pub fn mirrored_arguments(&self) -> &[(HeaderName, HeaderValue)] {
-        &self.mirrored_arguments
+        self.mirrored_arguments
     }
 
     pub fn progress(&self) -> Option<&ProgressSender> {

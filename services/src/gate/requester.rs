@@ -26,15 +26,17 @@ pub struct Requester {
     pub caller: Caller,
     pub organization: OrganizationId,
     pub environment: EnvironmentId,
-    acting_as: Option<AgentId>,
+    pub(super) acting_as: Option<AgentId>,
     /// What acting as that agent takes: a dry run asks for less than a call.
-    right: Right,
+    pub(super) right: Right,
     /// The call came through a connection that points at this gateway.
     pub(super) is_nested: bool,
 }
 
 /// A requester as one snapshot sees it.
 pub struct Who<'a> {
+    /// The agent's, or that of the user or key that acts as itself. Limits attach to it.
+    pub id: uuid::Uuid,
     pub principal: Principal<'a>,
     /// The caller before `X-Role` narrowed it. Policies must allow both, or narrowing could escape a deny.
     pub unnarrowed: Option<Principal<'a>>,
@@ -117,12 +119,8 @@ fn find_agent<'a>(snapshot: &'a Snapshot, environment: Option<&str>, wanted: &st
 }
 
 impl Requester {
-    /// Only an agent's token has scopes.
     pub fn require_scope(&self, scope: TokenScope) -> Result<()> {
-        match &self.caller.identity {
-            Identity::Agent(token) if !token.has(scope) => Err(Error::InsufficientScope(scope)),
-            _ => Ok(()),
-        }
+        self.caller.require_scope(scope)
     }
 
     pub(crate) fn nested(self) -> Self {
@@ -143,7 +141,7 @@ impl Requester {
         let caller = &self.caller;
         let as_agent = |agent: &'a LiveAgent, actor| {
             let party = Party { id: Some(agent.row.id.0), subject: agent.subject.clone(), actor };
-            Who { principal: agent.principal(), unnarrowed: None, party, limits: agent.limits() }
+            Who { id: agent.row.id.0, principal: agent.principal(), unnarrowed: None, party, limits: agent.limits() }
         };
         let (user, name) = match &caller.identity {
             Identity::Agent(token) => {
@@ -165,6 +163,7 @@ impl Requester {
         let person = |role| Principal::Person { user, name, role };
         let role = granted.min(caller.ceiling);
         Ok(Who {
+            id: caller.id(),
             principal: person(role),
             unnarrowed: (role != granted).then(|| person(granted)),
             party: caller.party(),

@@ -16,13 +16,19 @@ impl Gatehouse {
             if self.stopping.run_until_cancelled(tokio::time::sleep(TICK)).await.is_none() {
                 return;
             }
-            let mut results =
-                vec![self.audit.renew_lease().await, self.close_ended_leases().await, self.refresh_snapshots().await];
+            let mut results = vec![
+                self.audit.renew_lease().await,
+                self.close_ended_leases().await,
+                self.refresh_snapshots().await,
+                self.expire_requests().await,
+            ];
             if tick % TICKS_PER_MINUTE == 0 {
                 results.extend([
                     self.checkpoint_active_chains().await,
                     self.save_token_uses().await,
                     self.forget_expired_sign_ins().await,
+                    self.forget_old_outcomes().await,
+                    self.forget_old_exposures().await,
                 ]);
             }
             results.iter().filter_map(|result| result.as_ref().err()).for_each(Error::log_cause);

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use sea_orm::{EntityTrait, QueryOrder, QuerySelect};
+use sea_orm::{DatabaseTransaction, EntityTrait, QueryOrder, QuerySelect};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 
 use super::{Gatehouse, Settings};
 use crate::access::Caller;
 use crate::audit::{Chain, Entry, Payload};
-use crate::database::rows::{organization, secret, signing_key};
+use crate::database::rows::{approval_content, environment, organization, secret, signing_key};
 use crate::database::{self, Database};
-use crate::ids::OrganizationId;
-use crate::secrets::{Owner, Vault};
+use crate::ids::{ApprovalId, OrganizationId};
+use crate::secrets::Vault;
 use crate::{Error, Result};
 
 #[derive(Debug, Serialize, utoipa::ToSchema)]
@@ -72,22 +72,7 @@ impl Gatehouse {
             self.vault.store(Arc::new(Vault::new(&both.into())?));
         }
         let vault = self.vault.load_full();
-        let again = |owner: &Owner, ciphertext: &str| {
-            vault.open(owner, ciphertext).map(|plain| vault.seal(owner, plain.expose_secret()))
-        };
-        let mut reencrypted = 0;
-        for row in signing_key::Entity::find().all(&transaction).await? {
-            let ciphertext = again(&Owner::Installation { purpose: &row.purpose }, &row.ciphertext)
-                .ok_or_else(|| Error::internal("a signing key does not open"))?;
-            database::update(&transaction, signing_key::Model { ciphertext, ..row }).await?;
-            reencrypted += 1;
-        }
-        for row in secret::Entity::find().all(&transaction).await? {
-            if let Some(ciphertext) = again(&row.owner(), &row.ciphertext) {
-                database::update(&transaction, secret::Model { ciphertext, ..row }).await?;
-                reencrypted += 1;
-            }
-        }
+        let reencrypted = reencrypt(&transaction, &vault).await?;
         for (organization, mut chain) in chains {
             // Each snapshot's redactor must learn the new key.
             chain.advance_configuration();
@@ -108,4 +93,35 @@ impl Gatehouse {
         };
         Ok(Rotation { reencrypted, message })
     }
+}
+
+/// Every column that holds a ciphertext. One that no key opens is left as it is.
+async fn reencrypt(transaction: &DatabaseTransaction, vault: &Vault) -> Result<usize> {
+    let mut count = 0;
+    let mut again = |sealed: &mut String| {
+        if let Some(resealed) = vault.reseal(sealed) {
+            (*sealed, count) = (resealed, count + 1);
+        }
+    };
+    for mut row in signing_key::Entity::find().all(transaction).await? {
+        again(&mut row.ciphertext);
+        database::update(transaction, row).await?;
+    }
+    for mut row in secret::Entity::find().all(transaction).await? {
+        again(&mut row.ciphertext);
+        database::update(transaction, row).await?;
+    }
+    for mut row in environment::Entity::find().all(transaction).await? {
+        let Some(webhook) = &mut row.safeguards.0.webhook else { continue };
+        webhook.sealed_secret.iter_mut().chain([&mut webhook.sealed_url]).for_each(&mut again);
+        database::update(transaction, row).await?;
+    }
+    // One at a time, since each may be large.
+    let approvals = approval_content::Entity::find().select_only().column(approval_content::Column::Id);
+    for id in approvals.into_tuple::<ApprovalId>().all(transaction).await? {
+        let Some(mut row) = approval_content::Entity::find_by_id(id).one(transaction).await? else { continue };
+        row.outcome.iter_mut().chain([&mut row.arguments]).for_each(&mut again);
+        database::update(transaction, row).await?;
+    }
+    Ok(count)
 }

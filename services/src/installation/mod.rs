@@ -18,9 +18,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::access::{Caller, Passwords, Tokens};
+use crate::approvals::Changes;
 use crate::audit::AuditWriter;
 use crate::database::Database;
 use crate::gate::Meters;
+use crate::safeguards::Exposures;
 use crate::secrets::{SigningKeys, Vault};
 use crate::snapshot::Snapshots;
 use crate::{Error, Result};
@@ -42,9 +44,15 @@ pub struct Gatehouse {
     pub(crate) passwords: Passwords,
     pub(crate) snapshots: Snapshots,
     pub(crate) meters: Meters,
+    pub(crate) exposures: Exposures,
+    pub(crate) approval_changes: Changes,
+    /// Held while an approval is being used up.
+    pub(crate) claiming: tokio::sync::Mutex<()>,
     pub(crate) audit: AuditWriter,
     pub(crate) calls: TaskTracker,
     pub(crate) background: TaskTracker,
+    /// Cancel this when the process is about to stop. Held calls are then told to come again.
+    pub draining: CancellationToken,
     pub(crate) stopping: CancellationToken,
     _folder_lock: std::fs::File,
 }
@@ -79,6 +87,10 @@ impl Gatehouse {
             passwords: Passwords::default(),
             snapshots: Snapshots::default(),
             meters: Meters::default(),
+            exposures: Exposures::default(),
+            approval_changes: Changes::default(),
+            claiming: tokio::sync::Mutex::default(),
+            draining: CancellationToken::new(),
             audit,
             calls: TaskTracker::new(),
             background: TaskTracker::new(),
@@ -103,6 +115,7 @@ impl Gatehouse {
 
     /// Lets running calls finish, ends the upstreams' processes, and signs every chain.
     pub async fn stop(&self) -> Result<()> {
+        self.draining.cancel();
         self.calls.close();
         _ = tokio::time::timeout(DRAIN_PATIENCE, self.calls.wait()).await;
         self.stopping.cancel();

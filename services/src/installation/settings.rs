@@ -16,6 +16,8 @@ pub struct Settings {
     pub listen: SocketAddr,
     /// Where people and clients reach the gateway, with no slash at the end. Links begin with it.
     pub public_url: String,
+    /// How long an MCP call waits for approval before its client is told to repeat it.
+    pub hold: std::time::Duration,
     /// Anyone may make an account and found an organization.
     pub open_registration: bool,
 }

@@ -82,6 +82,7 @@ fn decide(snapshot: &Snapshot, question: &Question) -> Result<Decision> {
             rule: None,
             reason: Some("Gatehouse relays only tools.".into()),
             set_aside: Vec::new(),
+            approval_rules: Vec::new(),
         });
     }
     let agent = match (question.agent_id, question.subject.as_deref()) {

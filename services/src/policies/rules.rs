@@ -71,6 +71,10 @@ pub struct PolicyRule {
     #[schema(value_type = BTreeMap<String, ArgumentRule>)]
     pub args: IndexMap<String, ArgumentRule>,
     pub when: Option<String>,
+    /// Null means admins.
+    pub approvers: Option<Vec<String>>,
+    pub independent: bool,
+    pub expires_seconds: Option<u32>,
 }
 
 #[derive(Debug, Default, Deserialize, ToSchema)]
@@ -89,6 +93,15 @@ pub struct RuleInput {
     #[serde(default, deserialize_with = "nullable")]
     #[schema(value_type = Option<String>)]
     pub when: Option<Option<String>>,
+    /// Who may approve: roles, each with those above it, and email addresses.
+    #[serde(default, deserialize_with = "nullable")]
+    #[schema(value_type = Option<Vec<String>>)]
+    pub approvers: Option<Option<Vec<String>>>,
+    /// The person behind the agent may not approve.
+    pub independent: Option<bool>,
+    #[serde(default, deserialize_with = "nullable")]
+    #[schema(value_type = Option<u32>)]
+    pub expires_seconds: Option<Option<u32>>,
 }
 
 impl Resource for PolicyRule {
@@ -105,7 +118,8 @@ impl Resource for PolicyRule {
     }
 
     fn view(row: &Model, snapshot: &Snapshot) -> Self {
-        let RuleSpec { effect, tool, class, args, when, conditions, .. } = row.spec.0.clone();
+        let RuleSpec { effect, tool, class, args, when, conditions, approvers, independent, expires_seconds } =
+            row.spec.0.clone();
         Self {
             id: row.id,
             created_at: row.created_at,
@@ -124,6 +138,9 @@ impl Resource for PolicyRule {
             class,
             args,
             when,
+            approvers,
+            independent,
+            expires_seconds,
         }
     }
 
@@ -145,6 +162,9 @@ impl Editable for PolicyRule {
         overwrite(&mut spec.class, input.class);
         overwrite(&mut spec.args, input.args);
         overwrite(&mut spec.when, input.when);
+        overwrite(&mut spec.approvers, input.approvers);
+        overwrite(&mut spec.independent, input.independent);
+        overwrite(&mut spec.expires_seconds, input.expires_seconds);
         let mut rule = StoredRule::new(action, spec).map_err(|error| match &error {
             Error::Invalid { field, .. } if field == "tool" => error.renamed("target"),
             _ => error,

@@ -20,11 +20,25 @@ pub struct Decision {
     pub reason: Option<String>,
     /// The organization's rules that would have fired, had the environment not overridden them.
     pub set_aside: Vec<Arc<Rule>>,
+    /// Every rule that asks for approval. One that names a lower role must not weaken another.
+    pub approval_rules: Vec<Arc<Rule>>,
 }
 
 impl Decision {
+    /// The stricter of two that must both hold.
+    pub fn and(self, other: Self) -> Self {
+        let approval_rules = [self.approval_rules.as_slice(), &other.approval_rules].concat();
+        Self { approval_rules, ..if other.effect > self.effect { other } else { self } }
+    }
+
     pub(super) fn allowed(rule: &Arc<Rule>) -> Self {
-        Self { effect: Effect::Allow, rule: Some(rule.clone()), reason: None, set_aside: Vec::new() }
+        Self {
+            effect: Effect::Allow,
+            rule: Some(rule.clone()),
+            reason: None,
+            set_aside: Vec::new(),
+            approval_rules: Vec::new(),
+        }
     }
 
     pub(super) fn restricted(effect: Effect, tool: &ToolFacts, rule: &Arc<Rule>, verdict: Verdict) -> Self {
@@ -46,7 +60,13 @@ impl Decision {
             ),
             _ => format!("{tool} {outcome} the rule \"{label}\"{}.", coverage(rule)),
         };
-        Self { effect, rule: Some(rule.clone()), reason: Some(reason), set_aside: Vec::new() }
+        Self {
+            effect,
+            rule: Some(rule.clone()),
+            reason: Some(reason),
+            set_aside: Vec::new(),
+            approval_rules: Vec::new(),
+        }
     }
 
     /// `misses` are the rules that could have granted the call, each with what it lacked.
@@ -67,7 +87,7 @@ impl Decision {
             ),
         };
         let rule = misses.first().map(|(rule, _)| Arc::clone(rule));
-        Self { effect: Effect::Deny, rule, reason: Some(reason), set_aside: Vec::new() }
+        Self { effect: Effect::Deny, rule, reason: Some(reason), set_aside: Vec::new(), approval_rules: Vec::new() }
     }
 }
 

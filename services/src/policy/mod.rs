@@ -17,6 +17,7 @@ mod pattern;
 mod rule;
 mod set;
 mod spec;
+mod terms;
 #[cfg(test)]
 mod tests;
 mod tool_rules;
@@ -29,4 +30,5 @@ pub use decision::Decision;
 pub use rule::Rule;
 pub use set::{Binding, Override, Place, Policy, PolicySet};
 pub use spec::{ArgumentRule, ArgumentType, Effect, RuleSpec};
+pub use terms::{Approver, Terms};
 pub use tool_rules::ToolRules;

@@ -8,7 +8,7 @@ use super::conditions::Condition;
 use super::key_case::{self, Step};
 use super::pattern::{Naming, Pattern};
 use super::when::{Failure, When};
-use super::{Effect, RuleSpec, ToolFacts};
+use super::{Effect, RuleSpec, Terms, ToolFacts};
 use crate::catalog::ToolClass;
 use crate::ids::RuleId;
 use crate::{Error, Result};
@@ -19,6 +19,8 @@ pub struct Rule {
     /// Such as `writer-rules: deny *_delete_all`. It goes in the audit log and in denials.
     pub label: Arc<str>,
     pub effect: Effect,
+    /// Of use only to an approve rule.
+    pub terms: Arc<Terms>,
     /// Shared, so that one compiled rule can go into many snapshots.
     pub(super) tests: Arc<Tests>,
 }
@@ -82,7 +84,13 @@ impl Rule {
         refuse_rival_spellings(spec, &paths)?;
 
         let tests = Tests { pattern, classes: spec.class.clone(), conditions, arguments, when, paths };
-        Ok(Self { id, label: label(policy_name, spec).into(), effect: spec.effect, tests: Arc::new(tests) })
+        Ok(Self {
+            id,
+            label: label(policy_name, spec).into(),
+            effect: spec.effect,
+            terms: Terms::compile(spec)?.into(),
+            tests: Arc::new(tests),
+        })
     }
 
     pub(super) fn covers(&self, tool: &ToolFacts) -> Option<Naming> {

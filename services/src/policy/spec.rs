@@ -40,6 +40,15 @@ pub struct RuleSpec {
     pub when: Option<String>,
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
+    /// Who may approve: roles, each with those above it, and email addresses. Admins by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approvers: Option<Vec<String>>,
+    /// The person behind the agent may not approve.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub independent: bool,
+    /// How long a request for approval stands. An hour by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_seconds: Option<u32>,
 }
 
 /// Bounds on one argument, all of which must hold.
@@ -100,12 +109,15 @@ impl RuleSpec {
             args: IndexMap::new(),
             when: None,
             conditions: Conditions::default(),
+            approvers: None,
+            independent: false,
+            expires_seconds: None,
         }
     }
 
     /// Whether the rule fits in a policy's `allow`, `approve` or `deny` list.
     pub fn is_plain(&self) -> bool {
-        self.class.is_empty() && self.args.is_empty() && self.when.is_none() && self.conditions.is_empty()
+        *self == Self::new(self.effect, &self.tool)
     }
 }
 

@@ -41,6 +41,7 @@ struct Tally<'r> {
     allows: Option<&'r Arc<Rule>>,
     lets_ask: Option<Fired<'r>>,
     set_aside: Vec<Arc<Rule>>,
+    approval_rules: Vec<Arc<Rule>>,
 }
 
 type Fired<'r> = (&'r Arc<Rule>, Verdict<'r>);
@@ -49,7 +50,7 @@ impl ToolRules {
     pub fn decide(&self, principal: Principal, arguments: &Arguments, now: Timestamp) -> Decision {
         let call = Call { setting: self.setting(principal), arguments, now };
         let tool = &call.setting.tool;
-        let Tally { denies, needs_approval, allows, lets_ask, mut set_aside } = self.tally(&call);
+        let Tally { denies, needs_approval, allows, lets_ask, mut set_aside, mut approval_rules } = self.tally(&call);
         let decision = match (denies, allows, lets_ask) {
             (Some((rule, verdict)), ..) => Decision::restricted(Effect::Deny, tool, rule, verdict),
             (None, Some(rule), _) => match needs_approval {
@@ -59,6 +60,7 @@ impl ToolRules {
             (None, None, Some(lets_ask)) => {
                 // A person's approve may be both set aside and their only grant. They can still ask.
                 let (rule, verdict) = needs_approval.unwrap_or(lets_ask);
+                approval_rules.extend(needs_approval.is_none().then(|| rule.clone()));
                 set_aside.retain(|other| !Arc::ptr_eq(other, rule));
                 Decision::restricted(Effect::Approve, tool, rule, verdict)
             }
@@ -70,7 +72,7 @@ impl ToolRules {
                 Decision::not_granted(&call.setting, misses)
             }
         };
-        Decision { set_aside, ..decision }
+        Decision { set_aside, approval_rules, ..decision }
     }
 
     /// `Ok` if some call by this caller could be allowed or approved, and otherwise why none could.
@@ -144,6 +146,7 @@ impl ToolRules {
             } else if is_refusal || rule.effect == Effect::Deny {
                 tally.denies.get_or_insert((rule, verdict));
             } else if rule.effect == Effect::Approve {
+                tally.approval_rules.push(rule.clone());
                 tally.needs_approval.get_or_insert((rule, verdict));
             } else {
                 tally.allows.get_or_insert(rule);

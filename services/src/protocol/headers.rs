@@ -14,6 +14,16 @@ pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 pub const JSON_OR_EVENTS: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
 pub const EVENTS: &str = "text/event-stream";
 
+/// The member of `params` that `Mcp-Name` repeats.
+pub fn named_by(method: &str) -> Option<&'static str> {
+    match method {
+        "tools/call" | "prompts/get" => Some("name"),
+        "resources/read" => Some("uri"),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => Some("taskId"),
+        _ => None,
+    }
+}
+
 fn wrapped(text: &str) -> Option<&str> {
     text.strip_prefix("=?base64?")?.strip_suffix("?=")
 }

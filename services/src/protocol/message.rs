@@ -16,6 +16,7 @@ pub mod code {
     pub const RESOURCE_NOT_FOUND: i32 = -32002;
     pub const URL_ELICITATION_REQUIRED: i32 = -32042;
     pub const HEADER_MISMATCH: i32 = -32020;
+    pub const MISSING_CAPABILITY: i32 = -32021;
     pub const UNSUPPORTED_VERSION: i32 = -32022;
 }
 

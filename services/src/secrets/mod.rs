@@ -8,7 +8,7 @@ use base64::prelude::*;
 pub use redactor::Redactor;
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
-pub use signing::SigningKeys;
+pub use signing::{SigningKeys, is_signed};
 pub use vault::{Owner, Vault};
 
 /// A new bearer credential. Only its digest is stored.

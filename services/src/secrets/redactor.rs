@@ -47,13 +47,7 @@ impl Redactor {
 
     /// The token's replacement, if it needs one.
     fn token(&self, token: &str) -> Option<String> {
-        let text: Cow<str> = match token.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-            // Decoding fails on half a surrogate pair. The escaped spellings still match then.
-            Some(escaped) if escaped.contains('\\') => serde_json::from_str(token).map_or(escaped.into(), Cow::Owned),
-            Some(plain) => plain.into(),
-            None => token.into(),
-        };
-        match self.text(&text) {
+        match self.text(&json::unescaped(token)) {
             Cow::Borrowed(_) => None,
             Cow::Owned(clean) => Some(json::text(&clean)),
         }

@@ -1,6 +1,6 @@
 //! The installation's signing keys. They live in the database, encrypted, so that replicas share them.
 
-use ed25519_dalek::SigningKey;
+use ed25519_dalek::{Signature, SigningKey, VerifyingKey};
 use hmac::{Hmac, KeyInit, Mac};
 use sea_orm::sea_query::OnConflict;
 use sea_orm::{EntityTrait, IntoActiveModel};
@@ -42,6 +42,12 @@ impl SigningKeys {
             mac.chain_update((part.len() as u64).to_be_bytes()).chain_update(part)
         })
     }
+}
+
+pub fn is_signed(public_key: &[u8], text: &str, signature: &[u8]) -> bool {
+    let verify =
+        || VerifyingKey::try_from(public_key)?.verify_strict(text.as_bytes(), &Signature::from_slice(signature)?);
+    verify().is_ok()
 }
 
 const SEAL_BYTES: usize = 16;

@@ -54,6 +54,11 @@ impl Vault {
         self.fernet.encrypt((owner.prefix() + secret).as_bytes())
     }
 
+    /// The same secret and owner, under the first key.
+    pub fn reseal(&self, ciphertext: &str) -> Option<String> {
+        self.fernet.decrypt(ciphertext).ok().map(|plain| self.fernet.encrypt(&plain))
+    }
+
     /// `None` if another key encrypted it, or it is another owner's.
     pub fn open(&self, owner: &Owner, ciphertext: &str) -> Option<SecretString> {
         let plain = String::from_utf8(self.fernet.decrypt(ciphertext).ok()?).ok()?;

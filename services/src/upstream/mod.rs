@@ -11,7 +11,7 @@ mod supervisor;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use egress::{Egress, tls_provider};
+pub use egress::{Egress, innermost_cause, tls_provider};
 pub use http::HttpEndpoint;
 use link::Link;
 pub use process::{Launch, Tail};
@@ -148,6 +148,15 @@ impl Upstream {
 
     pub fn health(&self) -> Health {
         self.health.borrow().clone()
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.health.borrow().is_known()
+    }
+
+    /// Lists its tools again soon, with nobody waiting.
+    pub fn recheck(&self) {
+        self.check_wanted.notify_one();
     }
 
     pub async fn until_known(&self) {

@@ -10,6 +10,10 @@ pub const OUTCOMES: &[RunOutcome] = &[
     RunOutcome::Denied,
     RunOutcome::Failed,
     RunOutcome::Running,
+    RunOutcome::AwaitingApproval,
+    RunOutcome::Approved,
+    RunOutcome::Rejected,
+    RunOutcome::Expired,
     RunOutcome::Cancelled,
     RunOutcome::Unknown,
 ];
@@ -21,6 +25,10 @@ impl From<RunOutcome> for Status {
             RunOutcome::Denied => ("Denied", Glyph::Ban, Tone::Warning),
             RunOutcome::Failed => ("Failed", Glyph::Cross, Tone::Bad),
             RunOutcome::Running => ("Running", Glyph::Clock, Tone::Active),
+            RunOutcome::AwaitingApproval => ("Awaiting approval", Glyph::Clock, Tone::Warning),
+            RunOutcome::Approved => ("Approved", Glyph::Check, Tone::Active),
+            RunOutcome::Rejected => ("Rejected", Glyph::Ban, Tone::Warning),
+            RunOutcome::Expired => ("Expired", Glyph::Minus, Tone::Neutral),
             RunOutcome::Cancelled => ("Cancelled", Glyph::Minus, Tone::Neutral),
             RunOutcome::Unknown => ("Unknown", Glyph::Question, Tone::Warning),
         };

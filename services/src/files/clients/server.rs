@@ -37,7 +37,7 @@ pub fn read(settings: &Value, notes: &mut Vec<String>) -> Result<ConnectionSpec,
             "disabled" => connection.enabled = as_switch()?.then_some(false),
             "enabled" => connection.enabled = (!as_switch()?).then_some(false),
             "disabledTools" => {
-                let disabled = ToolSpec { class: None, enabled: Some(false) };
+                let disabled = ToolSpec { labels: None, class: None, enabled: Some(false) };
                 connection.tools = as_list()?.into_iter().map(|tool| (tool, disabled.clone())).collect();
             }
             "description" | "gallery" | "version" => {}

@@ -1,0 +1,86 @@
+//! Why a call gave no result.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::ids::{ApprovalId, RuleId};
+use crate::policy::Decision;
+use crate::time::Time;
+
+/// Serializes as what a program needs beside the message.
+#[derive(Clone, Debug, Serialize)]
+pub struct Refusal {
+    pub code: RefusalCode,
+    /// Words that a model can act on.
+    #[serde(skip)]
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Arc<str>>,
+    #[serde(skip)]
+    pub rule_id: Option<RuleId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_after_seconds: Option<u64>,
+    #[serde(flatten)]
+    pub waiting: Option<Box<Waiting>>,
+}
+
+/// The request that a call waits on.
+#[derive(Clone, Debug, Serialize)]
+pub struct Waiting {
+    pub approval_id: ApprovalId,
+    pub approval_url: String,
+    pub expires_at: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RefusalCode {
+    InsufficientScope,
+    Halted,
+    UnknownTool,
+    ToolUnavailable,
+    InvalidArguments,
+    PolicyDenied,
+    /// Screening stopped the arguments.
+    Screened,
+    ApprovalRequired,
+    ApprovalRejected,
+    /// It expired, was withdrawn, or was used long ago.
+    ApprovalEnded,
+    TooManyApprovals,
+    RateLimited,
+    TooManyCalls,
+    AuditUnavailable,
+    /// The call certainly did not run.
+    UpstreamUnavailable,
+    /// With this and those below, the call may have run.
+    OutcomeUnknown,
+    Timeout,
+    Cancelled,
+    StillRunning,
+    ResultWithheld,
+}
+
+impl Refusal {
+    pub(super) fn new(code: RefusalCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), rule: None, rule_id: None, retry_after_seconds: None, waiting: None }
+    }
+
+    pub(super) fn by_policy(decision: Decision) -> Self {
+        let (rule, rule_id) = decision.rule.map(|rule| (rule.label.clone(), rule.id)).unzip();
+        Self { rule, rule_id, ..Self::new(RefusalCode::PolicyDenied, decision.reason.unwrap_or_default()) }
+    }
+
+    pub(super) fn unrecorded() -> Self {
+        Self::new(
+            RefusalCode::AuditUnavailable,
+            "Gatehouse could not write its audit log, so the call was not sent. Try again later.",
+        )
+    }
+
+    pub(super) fn is_for_a_limit(&self) -> bool {
+        matches!(self.code, RefusalCode::RateLimited | RefusalCode::TooManyCalls)
+    }
+}
