@@ -129,10 +129,12 @@ impl Change<'_> {
         if entries.is_empty() {
             return Ok(before);
         }
+        // Before the commit, so that nothing is ever stored which cannot be loaded.
+        let after = house.load(&transaction, before.id(), Some(&before)).await?;
         chain.advance_configuration();
         let version = chain.configuration_version();
         chain.append(&transaction, &house.keys, entries.iter_mut().collect()).await?;
         transaction.commit().await?;
-        house.snapshot_at(before.id(), version).await
+        house.adopt(&before, after, version).await
     }
 }

@@ -72,14 +72,33 @@ impl Gatehouse {
             return Ok(snapshot);
         }
         let previous = self.snapshots.get(organization);
-        let loaded =
-            self.load(&self.database.begin_read().await?, organization, previous.as_deref()).await?.map(Arc::new);
-        let mut all = BTreeMap::clone(&self.snapshots.current.load());
-        all.remove(&organization);
-        all.extend(loaded.clone().map(|snapshot| (organization, snapshot)));
+        let loaded = self.load(&self.database.begin_read().await?, organization, previous.as_deref()).await?;
+        self.swap_in(organization, loaded).ok_or_else(|| Error::not_found("organization", organization))
+    }
+
+    /// Takes a snapshot that a change made from `before`, unless another has been loaded since.
+    pub(crate) async fn adopt(
+        &self,
+        before: &Snapshot,
+        after: Option<Snapshot>,
+        version: i64,
+    ) -> Result<Arc<Snapshot>> {
+        let loading = self.snapshots.loading.lock().await;
+        if self.snapshots.get(before.id()).is_none_or(|current| std::ptr::eq(&*current, before)) {
+            let after = self.swap_in(before.id(), after.map(|after| Snapshot { version, ..after }));
+            return after.ok_or_else(|| Error::not_found("organization", before.id()));
+        }
+        drop(loading);
+        self.snapshot_at(before.id(), version).await
+    }
+
+    fn swap_in(&self, organization: OrganizationId, snapshot: Option<Snapshot>) -> Option<Arc<Snapshot>> {
+        let (mut all, snapshot) = (BTreeMap::clone(&self.snapshots.current.load()), snapshot.map(Arc::new));
+        let previous = all.remove(&organization);
+        all.extend(snapshot.clone().map(|snapshot| (organization, snapshot)));
         self.snapshots.current.store(Arc::new(all));
-        self.hand_over_upstreams(previous.as_deref(), loaded.as_deref());
-        loaded.ok_or_else(|| Error::not_found("organization", organization))
+        self.hand_over_upstreams(previous.as_deref(), snapshot.as_deref());
+        snapshot
     }
 
     /// Takes in what other replicas have changed. One organization that fails to load does not stop the rest.

@@ -70,8 +70,11 @@ pub fn check(spec: &ConnectionSpec, secrets: &Secrets) -> Result<()> {
     if spec.timeout_seconds.is_some_and(|seconds| !(1..=MAX_TIMEOUT_SECONDS).contains(&seconds)) {
         return Err(Error::invalid("timeout_seconds", format!("must be from 1 to {MAX_TIMEOUT_SECONDS}")));
     }
-    if let Some(name) = spec.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
+    if let Some(name) = spec.env.keys().find(|name| name.is_empty() || name.contains(['=', ':', ' ', '\0'])) {
         return Err(Error::invalid(format!("env.{name}"), "is not the name of a variable"));
+    }
+    if let Some(name) = spec.headers.keys().find(|name| name.parse::<HeaderName>().is_err()) {
+        return Err(Error::invalid(format!("headers.{name}"), "is not the name of a header"));
     }
     for entry in &spec.egress_allowlist {
         Egress::check_allowlist_entry(entry).map_err(|cause| Error::invalid("egress_allowlist", cause))?;
