@@ -48,6 +48,17 @@ describe("the REST API", () => {
 
   after(() => gateway?.stop());
 
+  test("a header name that cannot be stored is refused, whatever the endpoint", async () => {
+    for (const name of ["", "X Key", "X-Key:", "a=b"]) {
+      const response = await fetch(`${gateway.url}/api/v1/connections`, {
+        method: "POST",
+        headers: { Authorization: `Bearer ${env.ADMIN_KEY}`, "Content-Type": "application/json" },
+        body: JSON.stringify({ name: "odd", endpoint: "agentxsuite://system", headers: { [name]: "value" } }),
+      });
+      assert.equal(response.status, 400, `"${name}": ${await response.text()}`);
+    }
+  });
+
   test("every operation keeps to its schema", () => schemathesis("--exclude-name", DELETE_ORGANIZATION));
 
   test("so does deleting the organization, last", () => schemathesis("--include-name", DELETE_ORGANIZATION));

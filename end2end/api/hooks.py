@@ -35,10 +35,6 @@ def before_call(_context, case, kwargs):
     # Signing out revokes the key that the request uses.
     key = create("/auth/me/keys")["key"] if operation.path.endswith("/logout") else os.environ["ADMIN_KEY"]
     case.headers = {**(case.headers or {}), "Authorization": f"Bearer {key}"}
-    # Known fault: a connection with an empty header name, or one that holds "=", ":" or " ", answers 503.
-    if "/connections" in operation.path and isinstance(case.body, dict) and isinstance(case.body.get("headers"), dict):
-        headers = {name: value for name, value in case.body["headers"].items() if name and not set(name) & set("=: ")}
-        case.body = case.body | {"headers": headers}
     case.body = harmless(case.body)
 
 
