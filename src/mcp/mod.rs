@@ -117,7 +117,10 @@ impl Exchange {
         let id = match message.id {
             Some(id) if method == "initialize" => return Ok(self.initialize(id, params)),
             Some(id) if !method.is_empty() => id,
-            None if !method.is_empty() => return self.notice(method, params),
+            None if method.starts_with("notifications/") => return self.notice(method, params),
+            None if !method.is_empty() => {
+                return Err(RpcError::bad_request(code::INVALID_REQUEST, "a request needs an id that is not null"));
+            }
             // A reply, though Gatehouse asks clients nothing.
             _ if message.result.or(message.error).is_some() => return Ok(Reply::Accepted),
             _ => return Err(RpcError::bad_request(code::INVALID_REQUEST, "a request needs a method")),
