@@ -22,6 +22,8 @@ use crate::json::MAX_MESSAGE_BYTES;
 use crate::protocol::{Revision, headers};
 
 const MAX_REDIRECTS: usize = 3;
+/// The largest message, with room for an event's other fields.
+const MAX_EVENT_BYTES: usize = MAX_MESSAGE_BYTES + (4 << 10);
 /// For what nobody waits for: a notification, or the end of a stream that has given its answer.
 const ERRAND_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -172,11 +174,14 @@ impl Http {
         let chunks = body.into_data_stream().map_err(std::io::Error::other).map(move |chunk| {
             let chunk = chunk?;
             let so_far = counted.fetch_add(chunk.len(), Ordering::Relaxed);
-            if so_far > MAX_MESSAGE_BYTES { Err(std::io::Error::other("too large")) } else { Ok(chunk) }
+            if so_far > MAX_EVENT_BYTES { Err(std::io::Error::other("too large")) } else { Ok(chunk) }
         });
         let mut events = SseByteStream::new(chunks);
         while let Some(Ok(event)) = events.next().await {
             event_bytes.store(0, Ordering::Relaxed);
+            if event.data.as_ref().is_some_and(|message| message.len() > MAX_MESSAGE_BYTES) {
+                return Err(Failure::Lost(too_large()));
+            }
             match event.data.as_deref().and_then(Incoming::read) {
                 Some(Incoming::Reply { id: answered, answer }) if answered.is_none_or(|answered| answered == id) => {
                     // The connection goes back to the pool only once the stream has been read to its end.
@@ -193,7 +198,7 @@ impl Http {
                 _ => {}
             }
         }
-        let is_too_large = event_bytes.load(Ordering::Relaxed) > MAX_MESSAGE_BYTES;
+        let is_too_large = event_bytes.load(Ordering::Relaxed) > MAX_EVENT_BYTES;
         Err(Failure::Lost(if is_too_large { too_large() } else { "ended its stream with no answer".into() }))
     }
 }
