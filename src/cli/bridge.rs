@@ -13,8 +13,8 @@ use reqwest::{Method, Response};
 use serde_json::json;
 use serde_json::value::RawValue;
 use sse_stream::SseByteStream;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Stdin};
 use tokio::task::{AbortHandle, JoinSet};
-use tokio_util::codec::{FramedRead, LinesCodec};
 
 use super::agents::issue_token;
 use super::{Client, Target};
@@ -39,7 +39,11 @@ impl Options {
         let input =
             TokenInput { purpose: Some("stdio".into()), ttl_minutes: Some(OWN_TOKEN_MINUTES), ..TokenInput::default() };
         let (path, issued) = issue_token(&client, &agent, input).await?;
-        let bridged = Bridge::new(client.with_credential(issued.text("token").into())).run().await;
+        let bridged = tokio::select! {
+            biased;
+            stopped = until_told_to_stop() => stopped.map_err(Into::into),
+            bridged = Bridge::new(client.with_credential(issued.text("token").into())).run() => bridged,
+        };
         bridged.and(client.delete(&path).await)
     }
 }
@@ -59,28 +63,15 @@ impl Bridge {
     }
 
     async fn run(mut self) -> Result<()> {
-        let mut lines = FramedRead::new(tokio::io::stdin(), LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
-        let mut has_just_failed = false;
-        loop {
-            // After an error the codec gives one `None`, and then goes on with the next line.
-            match lines.next().await {
-                Some(Ok(line)) if line.trim().is_empty() => {}
-                Some(Ok(line)) => self.forward(line).await,
-                Some(Err(cause)) => {
-                    fail(
-                        None,
-                        &format!(
-                            "a message must be one line of UTF-8, of at most {} MiB: {cause}",
-                            MAX_MESSAGE_BYTES >> 20
-                        ),
-                    );
-                    if !matches!(cause, tokio_util::codec::LinesCodecError::MaxLineLengthExceeded) {
-                        break;
-                    }
-                    has_just_failed = true;
-                }
-                None if std::mem::take(&mut has_just_failed) => {}
-                None => break,
+        let mut input = BufReader::new(tokio::io::stdin());
+        while let Some(line) = next_line(&mut input).await? {
+            match String::from_utf8(line).ok().filter(|line| line.len() <= MAX_MESSAGE_BYTES) {
+                Some(line) if line.trim().is_empty() => {}
+                Some(line) => self.forward(line).await,
+                None => fail(
+                    None,
+                    &format!("a message must be one line of UTF-8, of at most {} MiB", MAX_MESSAGE_BYTES >> 20),
+                ),
             }
             while self.requests.try_join_next().is_some() {}
             self.modern_requests.retain(|_, request| !request.is_finished());
@@ -128,6 +119,38 @@ impl Bridge {
         let running = self.requests.spawn(async move { relay(id, client.send(request).await).await });
         self.modern_requests.extend(key.map(|key| (key, running)));
     }
+}
+
+/// Of a line that is too long, only enough is kept to show that.
+async fn next_line(input: &mut BufReader<Stdin>) -> Result<Option<Vec<u8>>> {
+    let mut line = Vec::new();
+    loop {
+        let mut piece = Vec::new();
+        if (&mut *input).take(64 << 10).read_until(b'\n', &mut piece).await? == 0 {
+            return Ok(Some(line).filter(|line| !line.is_empty()));
+        }
+        let is_last = piece.pop_if(|byte| *byte == b'\n').is_some();
+        if line.len() <= MAX_MESSAGE_BYTES {
+            line.extend(piece);
+        }
+        if is_last {
+            return Ok(Some(line));
+        }
+    }
+}
+
+/// Many clients end a server with a signal, and leave its input open.
+async fn until_told_to_stop() -> std::io::Result<()> {
+    #[cfg(unix)]
+    {
+        let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+        tokio::select! {
+            _ = terminate.recv() => Ok(()),
+            interrupted = tokio::signal::ctrl_c() => interrupted,
+        }
+    }
+    #[cfg(not(unix))]
+    tokio::signal::ctrl_c().await
 }
 
 /// Every request gets an answer under its own id, even when the gateway is down or could not read it.
