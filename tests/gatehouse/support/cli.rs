@@ -85,3 +85,11 @@ impl Output {
         self.stderr
     }
 }
+
+/// Sends SIGTERM, and waits for a clean exit.
+pub async fn terminate(process: &mut Child) {
+    let kill = format!("kill -s TERM {}", process.id().unwrap());
+    assert!(Command::new("/bin/sh").args(["-c", &kill]).status().await.unwrap().success());
+    let exit = tokio::time::timeout(PATIENCE, process.wait()).await.expect("the process did not stop").unwrap();
+    assert!(exit.success(), "the process stopped with {exit}");
+}

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 use tempfile::TempDir;
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 
 use super::database::Postgres;
-use super::{Cli, Fixture, MODERN, Mcp, PATIENCE, Rest, until};
+use super::{Cli, Fixture, MODERN, Mcp, Rest, terminate, until};
 
 const POSTGRES_MASTER_KEY: &str = "dGhlLW1hc3Rlci1rZXktb2YtdGhlLXRlc3Qtc3VpdGU=";
 const BOT_MAY_CALL_ALL: &str = "agents: {bot: {}}\npolicies: {open: {agents: [bot], allow: ['*']}}";
@@ -139,11 +139,7 @@ impl TestHouse {
 
     /// Sends SIGTERM, and waits for a clean exit.
     pub async fn stop(&mut self) {
-        let mut process = self.process.take().expect("the gateway is not running");
-        let terminate = format!("kill -s TERM {}", process.id().unwrap());
-        assert!(Command::new("/bin/sh").args(["-c", &terminate]).status().await.unwrap().success());
-        let exit = tokio::time::timeout(PATIENCE, process.wait()).await.expect("the gateway did not stop").unwrap();
-        assert!(exit.success(), "the gateway stopped with {exit}");
+        terminate(&mut self.process.take().expect("the gateway is not running")).await;
     }
 
     /// `kill -9`.
@@ -184,6 +180,11 @@ impl TestHouse {
         fs::read_to_string(self.home().join("serve.log")).unwrap_or_default()
     }
 
+    pub fn master_key(&self) -> String {
+        let in_folder = || fs::read_to_string(self.data().join("master.key")).unwrap().trim().into();
+        self.env.get("SECRETSTORE_FERNET_KEY").cloned().unwrap_or_else(in_folder)
+    }
+
     pub fn cli(&self, args: &[&str]) -> Cli {
         Cli::new(self.home(), args)
     }
@@ -217,6 +218,21 @@ impl TestHouse {
     pub async fn token(&self, agent: &str) -> String {
         let path = format!("/agents/{}/tokens", self.admin().id_of("/agents", agent).await);
         self.admin().post(&path, "{}").await.expect(201)["token"].as_str().unwrap().into()
+    }
+
+    /// The outcome of each run, oldest first.
+    pub async fn outcomes(&self) -> Vec<String> {
+        let runs = self.admin().list("/runs").await;
+        runs.iter().rev().map(|run| run["outcome"].as_str().unwrap().into()).collect()
+    }
+
+    /// The audit entries of this action, oldest first.
+    pub async fn entries(&self, action: &str) -> Vec<Value> {
+        self.admin().list(&format!("/audit?action={action}&page_size=1000")).await.into_iter().rev().collect()
+    }
+
+    pub async fn assert_chain_verifies(&self) {
+        assert_eq!(self.cli(&["audit", "verify", "--json"]).await.json()["valid"], true);
     }
 
     /// An older revision shakes hands first.

@@ -11,15 +11,16 @@ mod rest;
 
 use std::time::{Duration, Instant};
 
-pub use cli::{Cli, Output};
+pub use cli::{Cli, Output, terminate};
 pub use database::is_postgres;
 pub use fixture::{Act, Era, Fixture, Received, Transport};
 pub use house::{Builder, TestHouse};
 pub use mcp::{Events, LEGACY, MODERN, Mcp, REVISIONS};
 pub use rest::{Reply, Rest};
 
-/// Only a failing test ever waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+/// Only a failing test ever waits this long. It is shorter than a call's default timeout and the gateway's
+/// periodic listing of tools, so that neither can make a test pass.
+pub const PATIENCE: Duration = Duration::from_secs(25);
 
 /// Polls until the condition holds. `what` completes "waited in vain until".
 pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
