@@ -133,13 +133,18 @@ impl Gatehouse {
         Ok(snapshot)
     }
 
-    /// Oldest first.
+    /// Oldest first. A caller who lacks the right in all of theirs is refused, not shown an empty list.
     pub(crate) async fn snapshots_open_to(&self, caller: &Caller, right: Right) -> Result<Vec<Arc<Snapshot>>> {
         if let Identity::Agent(_) = caller.identity {
             return Err(agents_only_call());
         }
         self.refresh_snapshots_for(caller).await?;
-        Ok(self.snapshots.all().into_iter().filter(|snapshot| caller.require(snapshot, right).is_ok()).collect())
+        let own = self.snapshots.all().into_iter().filter(|snapshot| caller.belongs_to(snapshot));
+        let (open, closed): (Vec<_>, Vec<_>) = own.partition(|snapshot| caller.require(snapshot, right).is_ok());
+        match closed.first() {
+            Some(snapshot) if open.is_empty() => caller.require(snapshot, right).map(|()| open),
+            _ => Ok(open),
+        }
     }
 
     /// The organization of a request that names none.
