@@ -211,8 +211,7 @@ impl Gatehouse {
             }
             let is_new_password = row.password_hash != old.password_hash;
             if is_new_password {
-                let own_keys = api_key::Entity::delete_many().filter(api_key::Column::UserId.eq(row.id));
-                own_keys.filter(api_key::Column::Name.eq(SIGN_IN_KEY)).exec(&transaction).await?;
+                revoke_sign_in_keys(&transaction, row.id).await?;
             }
             let details = json!({"user": User::from(&row), "password_changed": is_new_password});
             database::update(&transaction, row).await?;
@@ -287,6 +286,13 @@ async fn create_user(change: &mut Change<'_>, user: &user::Model) -> Result<()> 
     check_email_is_free(&change.transaction, &user.email).await?;
     change.record("user.create", &user.email, None, &User::from(user));
     database::insert(&change.transaction, user.clone()).await
+}
+
+/// The keys that a password gave end with it.
+pub(super) async fn revoke_sign_in_keys(transaction: &DatabaseTransaction, user: UserId) -> Result<()> {
+    let own_keys = api_key::Entity::delete_many().filter(api_key::Column::UserId.eq(user));
+    own_keys.filter(api_key::Column::Name.eq(SIGN_IN_KEY)).exec(transaction).await?;
+    Ok(())
 }
 
 async fn check_email_is_free(database: &impl ConnectionTrait, email: &str) -> Result<()> {

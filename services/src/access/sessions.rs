@@ -11,7 +11,7 @@ use tower_sessions::session::{Id, Record};
 use tower_sessions::session_store;
 
 use super::Caller;
-use super::accounts::user_by_email;
+use super::accounts::{revoke_sign_in_keys, user_by_email};
 use crate::database::rows::{session, sign_in_link, user};
 use crate::database::{self, Database};
 use crate::ids::UserId;
@@ -48,6 +48,7 @@ impl Gatehouse {
                 .await?
                 .ok_or_else(|| Error::invalid("email", "no user has this address"))?;
             user_id = user.id;
+            revoke_sign_in_keys(&transaction, user_id).await?;
             database::update(&transaction, user::Model { password_hash: None, ..user }).await?;
         }
         let token = new_credential("");
