@@ -19,8 +19,11 @@ const ACTOR: HeaderName = HeaderName::from_static("x-actor-id");
 const BODY_PATIENCE: Duration = Duration::from_secs(60);
 
 pub async fn authenticate(house: &Gatehouse, headers: &HeaderMap) -> Result<Caller, ApiError> {
-    // A claim that cannot be read must not count as absent, since it narrows.
+    // A claim narrows, so one that cannot be read must not count as absent, nor a proxy's yield to the client's.
     let text = |name: HeaderName| {
+        if headers.get_all(&name).iter().nth(1).is_some() {
+            return Err(Error::invalid(name.as_str(), "is given twice"));
+        }
         let value = headers.get(&name).map(|value| str::from_utf8(value.as_bytes()));
         value.transpose().map_err(|_| Error::invalid(name.as_str(), "is not UTF-8"))
     };
