@@ -13,7 +13,7 @@ use utoipa::{IntoParams, PartialSchema, ToSchema};
 use super::Result;
 use super::extract::{Asked, Body, Pages, Query};
 use super::openapi::{Describe, Description};
-use super::respond::{Created, Paged};
+use super::respond::{Created, Paged, TOTAL_COUNT};
 
 pub const LINES: &str = "application/x-ndjson";
 const CSV: &str = "text/csv; charset=utf-8";
@@ -75,7 +75,7 @@ impl IntoResponse for Export {
             Format::Ndjson => (LINES, "attachment; filename=audit.ndjson"),
             Format::Csv => (CSV, "attachment; filename=audit.csv"),
         };
-        let count = AppendHeaders(self.entries.map(|entries| ("x-total-count", entries.to_string())));
+        let count = AppendHeaders(self.entries.map(|entries| (TOTAL_COUNT, entries.to_string())));
         ([(CONTENT_TYPE, kind), (CONTENT_DISPOSITION, name)], count, self.body).into_response()
     }
 }

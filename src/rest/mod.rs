@@ -26,6 +26,7 @@ use gatehouse_services::catalog::{Connection, Tool};
 use gatehouse_services::policies::{Policy, PolicyBinding, PolicyRule};
 use openapi::Api;
 use oversight::Switch;
+pub use respond::TOTAL_COUNT;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 type House = axum::extract::State<Arc<Gatehouse>>;

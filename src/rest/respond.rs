@@ -1,8 +1,8 @@
 //! What handlers give back.
 
 use axum::Json;
-use axum::http::StatusCode;
 use axum::http::header::LINK;
+use axum::http::{HeaderName, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use gatehouse_services::paging::Page;
 use serde::Serialize;
@@ -13,6 +13,8 @@ use super::extract::Pages;
 use super::openapi::{Describe, Description};
 
 pub const JSON: &str = "application/json";
+/// The length of a list whose body has no place for it.
+pub const TOTAL_COUNT: HeaderName = HeaderName::from_static("x-total-count");
 
 impl<T: ToSchema> Describe for Json<T> {
     fn describe(description: &mut Description) {
@@ -113,7 +115,7 @@ impl<T: Serialize> IntoResponse for Bare<T> {
     fn into_response(self) -> Response {
         let Paged { count, next, results, .. } = self.0;
         let link = next.map(|next| (LINK, format!("<{next}>; rel=\"next\"")));
-        ([("x-total-count", count.to_string())], AppendHeaders(link), Json(results)).into_response()
+        ([(TOTAL_COUNT, count.to_string())], AppendHeaders(link), Json(results)).into_response()
     }
 }
 

@@ -11,7 +11,7 @@ use gatehouse_services::protocol::headers;
 use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 use url::Url;
 
-use crate::rest::ApiError;
+use crate::rest::{ApiError, TOTAL_COUNT};
 
 pub struct Guard {
     is_loopback_only: bool,
@@ -79,6 +79,6 @@ impl Guard {
         }
         let cors = CorsLayer::new().allow_origin(self.cors_origins.clone());
         let cors = cors.allow_methods(AllowMethods::mirror_request()).allow_headers(AllowHeaders::mirror_request());
-        router.layer(cors.expose_headers([headers::SESSION, WWW_AUTHENTICATE, RETRY_AFTER, LINK]))
+        router.layer(cors.expose_headers([headers::SESSION, WWW_AUTHENTICATE, RETRY_AFTER, LINK, TOTAL_COUNT]))
     }
 }
