@@ -94,14 +94,22 @@ impl From<Error> for ApiError {
     }
 }
 
-/// Serde's complaint, without the string that it quotes: a secret in the wrong place must not come back.
+/// Serde's complaint, without the value that it quotes: a secret in the wrong place must not come back.
 pub fn without_values(cause: &impl ToString) -> String {
+    const QUOTES: [(&str, &str); 4] = [
+        (": string \"", ": a string"),
+        (": integer `", ": an integer"),
+        (": floating point `", ": a number"),
+        ("unknown variant `", "unknown choice"),
+    ];
     let complaint = cause.to_string();
-    match complaint
-        .split_once("string \"")
-        .and_then(|(before, rest)| Some((before, rest.rsplit_once("\", expected")?.1)))
-    {
-        Some((before, after)) => format!("{before}a string, expected{after}"),
+    let unquoted = QUOTES.iter().filter_map(|(opening, instead)| {
+        let (before, rest) = complaint.split_once(opening)?;
+        Some((before, instead, rest.rsplit_once(", expected")?.1))
+    });
+    // A later opening is part of the value.
+    match unquoted.min_by_key(|(before, ..)| before.len()) {
+        Some((before, instead, after)) => format!("{before:.500}{instead}, expected{after:.500}"),
         None => format!("{complaint:.500}"),
     }
 }
