@@ -11,6 +11,7 @@ use gatehouse_services::resource::{Editable, Filter, Resource};
 use gatehouse_services::{Error, json};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use utoipa::ToSchema;
 use utoipa::openapi::{RefOr, Schema};
 
@@ -71,12 +72,18 @@ async fn delete<R: Resource>(asked: Asked) -> Result<NoContent> {
 }
 
 /// Clients send back what they fetched, with a field changed. Fields that are only shown are dropped, and
-/// any other unknown one is still an error.
+/// any other unknown one is still an error. A body with no `id` was not fetched, so it means each of its fields.
 pub fn without_read_only<I: DeserializeOwned + ToSchema>(body: &RawBody<I>, current: &impl Serialize) -> Result<I> {
     let shown = json::text(current);
     let (shown, mut members, input) = (Object::parse(&shown).unwrap_or_default(), body.members(), I::schema());
     let is_taken =
         |name: &str| matches!(&input, RefOr::T(Schema::Object(input)) if input.properties.contains_key(name));
+    let is_changed = |name| shown.get(name).is_some() && shown.read::<Value>(name) != members.read(name);
+    if members.get("id").is_none()
+        && let Some((name, _)) = members.iter().find(|(name, _)| !is_taken(name) && is_changed(name))
+    {
+        return Err(Error::invalid(name, "is read-only").into());
+    }
     members.retain(|name| is_taken(name) || (shown.get(name).is_none() && name != "organization_id"));
     RawBody::parse(&members.to_json())
 }

@@ -70,6 +70,8 @@ pub struct PolicyInput {
     pub environment_id: Option<Option<EnvironmentId>>,
     pub description: Option<String>,
     pub is_active: Option<bool>,
+    /// The same as `is_active`. Whichever of the two differs from the policy's state changes it.
+    pub enabled: Option<bool>,
     /// Replaces the rules that are only a pattern, and leaves the others.
     pub rules_json: Option<RulesJson>,
 }
@@ -175,7 +177,7 @@ impl Editable for Policy {
     async fn save(change: &mut Change<'_>, existing: Option<&LivePolicy>, input: PolicyInput) -> Result<PolicyId> {
         let mut draft = PolicyDraft::of(existing);
         draft.name = input.name.or(draft.name);
-        overwrite(&mut draft.enabled, input.is_active);
+        draft.enabled ^= [input.is_active, input.enabled].contains(&Some(!draft.enabled));
         if let Some(environment) = input.environment_id {
             draft.environment = environment.map(|id| change.before.home(None, Some(id))).transpose()?;
         }
