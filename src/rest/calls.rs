@@ -6,6 +6,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use gatehouse_services::Error;
+use gatehouse_services::access::Agent;
 use gatehouse_services::audit::{Run, RunDetail, RunFilter, RunStatus, RunStep};
 use gatehouse_services::catalog::Tool;
 use gatehouse_services::gate::{Call, CallReport, Explanation, Outcome, Place, RefusalCode};
@@ -75,7 +76,7 @@ pub struct Execution {
 pub struct Executed(CallReport);
 
 pub async fn execute(asked: Asked, Body(body): Body<Execute>) -> Result<Executed> {
-    call(asked.path_organization, asked, body).await
+    call(organization_of_call(&asked, &body).await?, asked, body).await
 }
 
 pub async fn run_tool(asked: Asked, Body(body): Body<Execute>) -> Result<Executed> {
@@ -103,11 +104,21 @@ async fn call(
 
 pub async fn explain(asked: Asked, Body(body): Body<Execute>) -> Result<Json<Explanation>> {
     let place = Place {
-        organization: asked.path_organization,
+        organization: organization_of_call(&asked, &body).await?,
         environment: body.environment.as_deref(),
         agent: body.agent.as_deref(),
     };
     Ok(Json(asked.house.explain(asked.caller, place, &body.tool.ok_or_else(no_tool)?, body.input.as_deref()).await?))
+}
+
+/// The path's, or else that of the agent whose id the body gives.
+async fn organization_of_call(asked: &Asked, body: &Execute) -> Result<Option<OrganizationId>> {
+    match body.agent.as_deref().and_then(|agent| agent.parse().ok()) {
+        Some(agent) if asked.path_organization.is_none() && !asked.caller.is_agent() => {
+            Ok(Some(asked.house.owner_of::<Agent>(&asked.caller, agent).await?))
+        }
+        _ => Ok(asked.path_organization),
+    }
 }
 
 fn no_tool() -> Error {
@@ -118,8 +129,18 @@ pub async fn runs(asked: Asked, Query(filter): Query<RunFilter>, pages: Pages) -
     Ok(pages.paged(asked.house.runs(&asked.caller, asked.organization().await?, filter, pages.paging).await?))
 }
 
-pub async fn run(asked: Asked) -> Result<Json<RunDetail>> {
-    Ok(Json(asked.house.run_detail(&asked.caller, asked.organization().await?, asked.id.into()).await?))
+pub async fn run(Asked { house, caller, path_organization, id, .. }: Asked) -> Result<Json<RunDetail>> {
+    let organizations = match path_organization {
+        Some(organization) => vec![organization],
+        None => house.organization_ids(&caller).await?,
+    };
+    for organization in organizations {
+        match house.run_detail(&caller, organization, id.into()).await {
+            Err(Error::NotFound(_)) => {}
+            found => return Ok(Json(found?)),
+        }
+    }
+    Err(Error::NotFound(format!("there is no run \"{id}\"")).into())
 }
 
 pub async fn steps(asked: Asked, pages: Pages) -> Result<Bare<RunStep>> {
