@@ -6,12 +6,12 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{PolicyBinding, PolicyRule, RuleAction};
-use crate::access::{Agent, Caller, Right};
+use crate::access::{Agent, ApiKey, Caller, LiveAgent, Member, Right, Role};
 use crate::catalog::{Tool, ToolClass};
 use crate::ids::{AgentId, EnvironmentId, OrganizationId, RuleId, ToolId};
 use crate::json::Object;
 use crate::policy::{Arguments, Decision, Effect, Principal, ToolFacts};
-use crate::resource::{Resource, referred};
+use crate::resource::{Resource, find_named, referred};
 use crate::snapshot::Snapshot;
 use crate::{Error, Gatehouse, Result, json};
 
@@ -21,7 +21,8 @@ pub struct Question {
     pub action: RuleAction,
     /// `tool:NAME` or `tool:CONNECTION/NAME`. The tool need not exist.
     pub target: String,
-    /// An agent as the audit log names it. With neither this nor `agent_id`, an agent that no policy names.
+    /// As the audit log names callers: `agent:NAME@ORG/ENV` (or `agent:NAME`), `user:EMAIL` or `key:NAME`.
+    /// With neither this nor `agent_id`, an agent that no policy names.
     pub subject: Option<String>,
     pub organization_id: Option<OrganizationId>,
     pub environment_id: Option<EnvironmentId>,
@@ -85,16 +86,14 @@ fn decide(snapshot: &Snapshot, question: &Question) -> Result<Decision> {
             approval_rules: Vec::new(),
         });
     }
-    let agent = match (question.agent_id, question.subject.as_deref()) {
-        (Some(id), _) => Some(referred::<Agent>(snapshot, "agent_id", Some(id.0))?),
-        (None, Some(subject)) => snapshot.agents.values().find(|agent| *agent.subject == *subject),
-        (None, None) => None,
-    };
     let tool = question.tool_id.map(|id| referred::<Tool>(snapshot, "tool_id", Some(id.0))).transpose()?;
-    let home = agent.map(|agent| agent.row.environment_id).or(tool.map(|tool| tool.row.environment_id));
-    let environment = snapshot.home(None, home.or(question.environment_id))?;
-    let principal = agent
-        .map_or(Principal::Agent { id: AgentId(Uuid::max()), name: "(unnamed)", tags: &[] }, |agent| agent.principal());
+    let named = question.environment_id.or(tool.map(|tool| tool.row.environment_id));
+    let (principal, environment) = caller(snapshot, question, snapshot.home(None, named)?)?;
+    if named.is_some_and(|named| named != environment)
+        || tool.is_some_and(|tool| tool.row.environment_id != environment)
+    {
+        return Err(Error::invalid("environment_id", "the agent, the tool and the environment do not agree"));
+    }
     let arguments =
         question.context.as_ref().and_then(|context| Object::parse(context.get())?.read::<Box<RawValue>>("args"));
     let arguments = Arguments::parse(arguments.as_deref().unwrap_or(json::empty_object()))
@@ -116,4 +115,34 @@ fn decide(snapshot: &Snapshot, question: &Question) -> Result<Decision> {
                 .decide(principal, &arguments, now)
         }
     })
+}
+
+/// Who the question is about, and where they call: an agent in its own environment, anyone else `here`.
+fn caller<'a>(
+    snapshot: &'a Snapshot,
+    question: &Question,
+    here: EnvironmentId,
+) -> Result<(Principal<'a>, EnvironmentId)> {
+    let at_home = |agent: &'a LiveAgent| (agent.principal(), agent.row.environment_id);
+    let subject = match (question.agent_id, question.subject.as_deref()) {
+        (Some(id), _) => return referred::<Agent>(snapshot, "agent_id", Some(id.0)).map(at_home),
+        (None, None | Some("")) => {
+            return Ok((Principal::Agent { id: AgentId(Uuid::max()), name: "(unnamed)", tags: &[] }, here));
+        }
+        (None, Some(subject)) => subject,
+    };
+    let found = match subject.split_once(':') {
+        Some(("agent", name)) => {
+            let in_full = snapshot.agents.values().find(|agent| *agent.subject == *subject);
+            in_full.or_else(|| find_named::<Agent>(snapshot, Some(here), name)).map(at_home)
+        }
+        Some(("user", email)) => find_named::<Member>(snapshot, None, &email.to_lowercase()).map(|member| {
+            let role = if member.user.is_superuser { Role::Admin } else { member.row.role };
+            (Principal::Person { user: Some(member.user.id), name: &member.user.email, role }, here)
+        }),
+        Some(("key", name)) => find_named::<ApiKey>(snapshot, None, name)
+            .and_then(|key| Some((Principal::Person { user: None, name: &key.name, role: key.role? }, here))),
+        _ => None,
+    };
+    found.ok_or_else(|| Error::invalid("subject", "names no agent:NAME, user:EMAIL or key:NAME of this organization"))
 }
