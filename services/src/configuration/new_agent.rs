@@ -58,7 +58,14 @@ impl Gatehouse {
                 PolicySpec { agents: Some(vec![name.clone()]), allow, approve, deny, rules, ..PolicySpec::default() },
             );
         }
-        Applier::new(&mut change, environment.as_deref()).await?.apply(document, ApplyOptions::default()).await?;
+        let mut applier = Applier::new(&mut change, environment.as_deref()).await?;
+        // The caller never saw the document, so a fault in it is named as in their own input.
+        applier.apply(document, ApplyOptions::default()).await.map_err(|error| match &error {
+            Error::Invalid { field, message } => {
+                Error::invalid(field.strip_prefix(&format!("policies.{name}-rules.")).unwrap_or(field), message)
+            }
+            _ => error,
+        })?;
         let after = change.commit().await?;
         find_named::<Agent>(&after, Some(home), &name)
             .map(|agent| Agent::view(agent, &after))
