@@ -39,6 +39,7 @@ impl ThisGateway {
         let addressed = path.next().and_then(|id| id.parse().ok()).zip(path.next().map(String::from));
         let credential = headers
             .get(AUTHORIZATION)
+            .or(headers.get("x-api-key"))
             .and_then(|value| value.to_str().ok()?.rsplit(' ').next())
             .map(SecretString::from);
         let home = (connection.organization_id, connection.environment_id);
