@@ -1,0 +1,284 @@
+//! A case for every route, and the two organizations in which the cases are tried.
+
+use std::collections::BTreeMap;
+
+use reqwest::Method;
+use serde_json::json;
+
+use super::*;
+
+/// Method, path, who may use it, the audit entry that it leaves (`-` for none), and a body that succeeds.
+///
+/// `O/x` stands for both `/api/v1/orgs/{org_id}/x` and `/api/v1/x`, `A/x` for `/api/v1/x`, and `F/x` for both
+/// Fabric prefixes. `PUT` also stands for `PATCH`. In a body, `$new` is an unused name, and `$agents` and the
+/// like are the id of an object in that collection.
+const CASES: &str = r#"
+GET    /health                              anyone
+GET    /docs/                               anyone
+GET    /openapi.json                        anyone
+POST   /mcp                                 viewer,agent   - {"jsonrpc":"2.0","id":1,"method":"initialize"}
+POST   /mcp/{org_id}/{env_id}               viewer,agent   - {"jsonrpc":"2.0","id":1,"method":"initialize"}
+GET    F/manifest.json                      viewer,agent
+GET    F/tools                              viewer,agent
+POST   F/run                                viewer,agent   tool.run {"name":"crm__echo"}
+
+POST   A/auth/register                      anyone    user.create {"email":"$new@x","password":"$password","password_confirm":"$password","invitation":"$invitation"}
+POST   A/auth/login                         anyone    key.create {"email":"viewer@example.test","password":"$password"}
+POST   A/auth/logout                        viewer    key.delete
+POST   A/auth/login-link                    viewer    sign_in_link.create
+GET    A/auth/me                            viewer
+PUT    A/auth/me                            viewer    user.update {"first_name":"$new"}
+GET    A/auth/me/orgs                       viewer
+POST   A/auth/me/orgs                       superuser organization.create {"organization_name":"$new"}
+GET    A/auth/me/keys                       viewer
+POST   A/auth/me/keys                       viewer    key.create {"name":"$new"}
+DELETE A/auth/me/keys/{id}                  viewer    key.delete
+GET    A/orgs                               viewer
+POST   A/orgs                               superuser organization.create {"name":"$new"}
+GET    A/orgs/{org_id}                      viewer
+PUT    A/orgs/{org_id}                      admin     organization.update {"name":"$new"}
+DELETE A/orgs/{org_id}                      admin     organization.delete
+POST   A/master-key/rotate                  superuser master_key.rotate
+POST   A/apply                              admin     agent.create {"agents":{"$new":{}}}
+GET    O/export                             viewer
+
+GET    O/environments                       viewer
+POST   O/environments                       admin     environment.create {"name":"$new"}
+GET    O/environments/{id}                  viewer
+PUT    O/environments/{id}                  admin     environment.update {"type":"prod"}
+DELETE O/environments/{id}                  admin     environment.delete
+GET    O/members                            viewer
+POST   O/members                            superuser member.create {"email":"$outsider","role":"viewer"}
+GET    O/members/{id}                       viewer
+PUT    O/members/{id}                       admin     member.update {"role":"analyst"}
+DELETE O/members/{id}                       admin     member.delete
+GET    O/invitations                        admin
+POST   O/invitations                        admin     invitation.create {"email":"$new@x","role":"viewer"}
+GET    O/invitations/{id}                   admin
+DELETE O/invitations/{id}                   admin     invitation.delete
+GET    O/keys                               admin
+POST   O/keys                               admin     key.create {"name":"$new","role":"viewer"}
+GET    O/keys/{id}                          admin
+DELETE O/keys/{id}                          admin     key.delete
+
+GET    O/connections                        viewer
+POST   O/connections                        admin     connection.create {"name":"$new","endpoint":"agentxsuite://system","enabled":false}
+GET    O/connections/{id}                   viewer
+PUT    O/connections/{id}                   admin     connection.update {"timeout_seconds":7}
+DELETE O/connections/{id}                   admin     connection.delete
+POST   O/connections/store-secret           admin     secret.create {"environment_id":"$environments","key":"k","value":"v"}
+POST   O/connections/{id}/test              operator
+POST   O/connections/{id}/sync              operator
+GET    O/tools                              viewer
+POST   O/tools                              admin     tool.create {"name":"$new","connection_id":"$connections"}
+GET    O/tools/{id}                         viewer
+PUT    O/tools/{id}                         admin     connection.update {"class":"read"}
+DELETE O/tools/{id}                         admin     tool.delete
+
+GET    O/agents                             viewer
+POST   O/agents                             admin     agent.create {"name":"$new","environment_id":"$environments"}
+POST   O/agents/with-policy                 admin     policy.create {"name":"$new"}
+GET    O/agents/{id}                        viewer
+PUT    O/agents/{id}                        admin     agent.update {"version":"2"}
+DELETE O/agents/{id}                        admin     agent.delete
+GET    O/agents/{id}/tokens                 admin
+POST   O/agents/{id}/tokens                 admin     token.create
+POST   O/agents/{id}/tokens/{jti}/revoke    admin     token.revoke
+DELETE O/agents/{id}/tokens/{jti}           admin     token.delete
+
+GET    O/policies                           viewer
+POST   O/policies                           admin     policy.create {"name":"$new"}
+GET    O/policies/{id}                      viewer
+PUT    O/policies/{id}                      admin     policy.update {"is_active":false}
+DELETE O/policies/{id}                      admin     policy.delete
+POST   O/policies/{id}/rules                admin     policy.update {"target":"tool:$new","effect":"deny"}
+POST   O/policies/evaluate                  analyst   - {"action":"tool.invoke","target":"tool:x","environment_id":"$environments"}
+GET    O/policy-rules                       viewer
+POST   O/policy-rules                       admin     policy.update {"policy_id":"$policies","target":"tool:$new","effect":"deny"}
+GET    O/policy-rules/{id}                  viewer
+PUT    O/policy-rules/{id}                  admin     policy.update {"effect":"allow"}
+DELETE O/policy-rules/{id}                  admin     policy.update
+GET    O/policy-bindings                    viewer
+POST   O/policy-bindings                    admin     policy.update {"policy_id":"$policies","scope_type":"agent","scope_id":"$agents"}
+GET    O/policy-bindings/{id}               viewer
+PUT    O/policy-bindings/{id}               admin     policy.update {"priority":7}
+DELETE O/policy-bindings/{id}               admin     policy.update
+
+POST   O/runs/execute                       operator,agent tool.run {"agent":"$agents","tool":"crm/echo"}
+POST   A/tools/{id}/run                     operator,agent tool.run {"agent":"$agents"}
+POST   O/runs/explain                       analyst   - {"agent":"$agents","tool":"crm/echo"}
+GET    O/runs                               viewer
+GET    O/runs/{id}                          viewer
+GET    O/runs/{id}/steps                    viewer
+GET    O/audit                              analyst
+GET    O/audit/export                       analyst
+POST   O/audit/checkpoints                  analyst
+POST   O/audit/verify                       analyst
+"#;
+
+const BASES: [(&str, &[&str]); 4] = [
+    ("O/", &["/api/v1/orgs/{org_id}/", "/api/v1/"]),
+    ("A/", &["/api/v1/"]),
+    ("F/", &["/.well-known/mcp/", "/mcp/{org_id}/{env_id}/.well-known/mcp/"]),
+    ("/", &["/"]),
+];
+
+#[derive(Clone)]
+pub struct Case {
+    pub method: Method,
+    pub path: String,
+    pub who: &'static str,
+    pub entry: Option<&'static str>,
+    pub body: &'static str,
+}
+
+pub fn cases() -> Vec<Case> {
+    let mut cases = Vec::new();
+    for line in CASES.lines().filter(|line| !line.is_empty()) {
+        let mut words = line.split_whitespace();
+        let [method, path, who, entry, body] = ["", "", "", "-", "{}"].map(|default| words.next().unwrap_or(default));
+        let (rest, bases) = BASES.iter().find_map(|(short, bases)| Some((path.strip_prefix(short)?, *bases))).unwrap();
+        let entry = Some(entry).filter(|entry| *entry != "-");
+        for method in [method].into_iter().chain((method == "PUT").then_some("PATCH")) {
+            let case = |base| Case { method: method.parse().unwrap(), path: format!("{base}{rest}"), who, entry, body };
+            cases.extend(bases.iter().map(case));
+        }
+    }
+    cases
+}
+
+impl Case {
+    /// The collection that holds the path's `{id}`.
+    fn collection(&self) -> Option<&str> {
+        self.path.split_once("/{id}")?.0.rsplit('/').next()
+    }
+}
+
+impl std::fmt::Display for Case {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{} {}", self.method, self.path)
+    }
+}
+
+/// A case with its blanks filled in.
+pub struct Attempt {
+    pub method: Method,
+    pub path: String,
+    pub body: String,
+}
+
+impl Attempt {
+    pub async fn by(&self, client: &Rest) -> Reply {
+        let body = if self.method == Method::GET { "" } else { &self.body };
+        client.send(self.method.clone(), &format!("/{}", self.path), body).await
+    }
+}
+
+/// The cases aim at `default`. `globex` is its neighbour, and is set up alike.
+pub struct World {
+    pub house: TestHouse,
+    pub home: String,
+    pub neighbour: String,
+    /// An object of `default` from each collection.
+    pub ids: BTreeMap<&'static str, String>,
+    superuser: Rest,
+}
+
+impl World {
+    pub async fn new() -> Self {
+        let house = TestHouse::builder().env("SECRETSTORE_FERNET_KEY", &format!("{NEW_KEY},{OLD_KEY}")).start().await;
+        let (superuser, crm) = (house.admin(), Fixture::http().await);
+        for organization in ["default", "globex"] {
+            let everyone =
+                json!({"agents": ["bot"], "roles": ["viewer", "analyst", "operator", "admin"], "allow": ["*"]});
+            let document = json!({
+                "organization": organization,
+                "connections": {"crm": crm.spec()}, "agents": {"bot": {}}, "policies": {"open": everyone},
+            });
+            superuser.post("/apply", document).await.expect(200);
+        }
+        let (home, neighbour) = (house.organization_id("default").await, house.organization_id("globex").await);
+        let mut ids = BTreeMap::new();
+        for (collection, name) in
+            [("environments", "dev"), ("connections", "crm"), ("tools", "echo"), ("agents", "bot")]
+        {
+            ids.insert(collection, superuser.id_of(&format!("/orgs/{home}/{collection}"), name).await);
+        }
+        ids.insert("runs", text(&house.execute("bot", "crm/echo", json!({})).await.expect(201)["run_id"]));
+        let mut world = Self { house, home, neighbour, ids, superuser };
+        let jti = world.make_token().await;
+        world.ids.insert("tokens", jti);
+        for collection in ["members", "invitations", "keys", "policies", "policy-rules", "policy-bindings"] {
+            let id = world.make(collection).await;
+            world.ids.insert(collection, id);
+        }
+        world
+    }
+
+    /// Aims the case at the standing objects, under this organization's path.
+    pub fn aim(&self, case: &Case, organization: &str) -> Attempt {
+        let id = case.collection().map_or("", |collection| &self.ids[collection]);
+        let blanks = [("{org_id}", organization), ("{env_id}", &self.ids["environments"]), ("{id}", id)];
+        let path = blanks.iter().fold(case.path.clone(), |path, (blank, id)| path.replace(blank, id));
+        let path = path.replace("{jti}", &self.ids["tokens"]);
+        Attempt { method: case.method.clone(), path, body: self.fill(case.body) }
+    }
+
+    /// Fills in `$new`, `$password` and the ids of the standing objects.
+    pub fn fill(&self, text: &str) -> String {
+        let text = self.ids.iter().fold(text.to_owned(), |text, (name, id)| text.replace(&format!("${name}"), id));
+        text.replace("$password", PASSWORD).replace("$new", &unused_name())
+    }
+
+    /// Makes whatever the case would change or use up, so that it can succeed.
+    pub async fn prepare(&self, case: &Case) -> Attempt {
+        let mut attempt = self.with_people(self.aim(case, &self.home)).await;
+        let changes_its_object = [Method::PUT, Method::PATCH, Method::DELETE].contains(&case.method);
+        let (standing, fresh) = match case.collection() {
+            _ if case.path.contains("{jti}") => (&self.ids["tokens"], self.make_token().await),
+            Some(collection) if changes_its_object => (&self.ids[collection], self.make(collection).await),
+            None if changes_its_object && case.path.ends_with("{org_id}") => (&self.home, self.found().await),
+            _ => return attempt,
+        };
+        attempt.path = attempt.path.replace(standing, &fresh);
+        attempt
+    }
+
+    async fn with_people(&self, mut attempt: Attempt) -> Attempt {
+        if attempt.body.contains("$outsider") {
+            let email = format!("{}@x", unused_name());
+            self.house.enrol("globex", &email, "viewer").await;
+            attempt.body = attempt.body.replace("$outsider", &email);
+        }
+        if attempt.body.contains("$invitation") {
+            let email = &serde_json::from_str::<Value>(&attempt.body).unwrap()["email"];
+            let issued = self.superuser.post("/invitations", json!({"email": email, "role": "viewer"})).await;
+            attempt.body = attempt.body.replace("$invitation", &text(&issued.expect(201)["token"]));
+        }
+        attempt
+    }
+
+    /// By the collection's own case.
+    async fn make(&self, collection: &str) -> String {
+        let create = format!("POST /api/v1/orgs/{{org_id}}/{collection}");
+        let case = cases().into_iter().find(|case| case.to_string() == create).unwrap();
+        text(&self.with_people(self.aim(&case, &self.home)).await.by(&self.superuser).await.expect(201)["id"])
+    }
+
+    async fn make_token(&self) -> String {
+        let issued = self.superuser.post(&format!("/agents/{}/tokens", self.ids["agents"]), "{}").await;
+        text(&issued.expect(201)["token_info"]["jti"])
+    }
+
+    /// Another organization of `admin@example.test`.
+    async fn found(&self) -> String {
+        let id = self.superuser.create("/orgs", json!({"name": unused_name()})).await;
+        let admin = json!({"email": "admin@example.test", "role": "admin"});
+        self.superuser.create(&format!("/orgs/{id}/members"), admin).await;
+        id
+    }
+}
+
+pub fn unused_name() -> String {
+    format!("n{}", uuid::Uuid::now_v7().simple())
+}
