@@ -114,6 +114,16 @@ GET    O/audit                              analyst
 GET    O/audit/export                       analyst
 POST   O/audit/checkpoints                  analyst
 POST   O/audit/verify                       analyst
+GET    /v1/audit                            analyst
+GET    /v1/approvals                        viewer,agent
+POST   A/policies/replay                    analyst
+
+POST   A/orgs/{org_id}/halt                 operator  organization.halt
+POST   A/orgs/{org_id}/resume               admin     organization.resume
+POST   O/agents/{id}/halt                   operator  agent.halt
+POST   O/agents/{id}/resume                 admin     agent.resume
+POST   O/connections/{id}/halt              operator  connection.halt
+POST   O/connections/{id}/resume            admin     connection.resume
 "#;
 
 const BASES: [(&str, &[&str]); 4] = [
@@ -233,6 +243,11 @@ impl World {
     /// Makes whatever the case would change or use up, so that it can succeed.
     pub async fn prepare(&self, case: &Case) -> Attempt {
         let mut attempt = self.with_people(self.aim(case, &self.home)).await;
+        for (switch, opposite) in [("/halt", "/resume"), ("/resume", "/halt")] {
+            if let Some(object) = attempt.path.strip_suffix(switch) {
+                assert!(self.superuser.post(&format!("/{object}{opposite}"), "{}").await.status < 300);
+            }
+        }
         let changes_its_object = [Method::PUT, Method::PATCH, Method::DELETE].contains(&case.method);
         let (standing, fresh) = match case.collection() {
             _ if case.path.contains("{jti}") => (&self.ids["tokens"], self.make_token().await),
