@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use sea_orm::Set;
 use secrecy::ExposeSecret;
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::judge::{Cleared, Judge};
@@ -19,7 +19,7 @@ use crate::catalog::LiveTool;
 use crate::database::AsJson;
 use crate::database::rows::approval::{ActiveModel, Model};
 use crate::ids::ApprovalId;
-use crate::policy::{Arguments, Effect};
+use crate::policy::Effect;
 use crate::safeguards::Reading;
 use crate::secrets::digest;
 use crate::time::Time;
@@ -319,11 +319,13 @@ pub fn ended(why: &str) -> Outcome {
 
 /// The same for arguments that differ only in white space, escapes or the order of keys, as a model's repeat may.
 fn canonical(arguments: &RawValue) -> Result<String> {
-    let mut value = Arguments::parse(arguments).map_err(Error::internal)?.value().clone();
+    // A `Value` would round a long number, so it goes in as a string. A prefix keeps it apart from real strings.
+    let exact = json::tokens(arguments.get()).flat_map(|token| match token.strip_prefix('"') {
+        Some(string) => ["\"s", string, ""],
+        None if token.len() > 15 => ["\"n", token, "\""],
+        None => [token, "", ""],
+    });
+    let mut value: Value = serde_json::from_str(&exact.collect::<String>()).map_err(Error::internal)?;
     value.sort_all_objects();
-    // Digits that a `Value` rounds away still tell two calls apart.
-    let mut numbers: Vec<_> =
-        json::tokens(arguments.get()).filter(|token| token.len() > 15 && !token.starts_with('"')).collect();
-    numbers.sort_unstable();
-    Ok(format!("{value} {}", numbers.join(" ")))
+    Ok(value.to_string())
 }
