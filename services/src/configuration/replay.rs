@@ -239,10 +239,12 @@ fn rules_for(draft: &Snapshot, environment: EnvironmentId, full_name: &str) -> T
 fn principal<'a>(draft: &'a Snapshot, id: Uuid, subject: &'a str) -> Principal<'a> {
     let (kind, name) = subject.split_once(':').unwrap_or_default();
     match kind {
-        "agent" => draft
-            .agents
-            .get(&AgentId(id))
-            .map_or(Principal::Agent { id: AgentId(id), name, tags: &[] }, |agent| agent.principal()),
+        "agent" => {
+            // The subject of one that has been deleted still has its name, before `@organization/environment`.
+            let name = name.split_once('@').map_or(name, |(name, _)| name);
+            let deleted = Principal::Agent { id: AgentId(id), name, tags: &[] };
+            draft.agents.get(&AgentId(id)).map_or(deleted, |agent| agent.principal())
+        }
         "user" => Principal::Person {
             user: Some(UserId(id)),
             name,
