@@ -8,4 +8,5 @@
 
 mod api;
 mod gate;
+mod oversight;
 mod support;
