@@ -15,13 +15,15 @@ use axum::Router;
 use axum::middleware::map_response_with_state;
 use axum::routing::{get, post};
 use gatehouse_services::Gatehouse;
-use pages::{account, calls, invitation, problem, sign_in};
+use pages::{account, approvals, calls, invitation, problem, sign_in};
 
 pub fn router(house: Arc<Gatehouse>) -> Router {
     Router::new()
         .route("/", get(calls::show))
         .route("/account", get(account::show).post(account::save_profile))
         .route("/account/password", get(account::back).post(account::save_password))
+        .route("/approvals", get(approvals::show))
+        .route("/approvals/{id}", get(approvals::open).post(approvals::decide))
         .route("/invitations/{token}", get(invitation::show).post(invitation::join))
         .route("/sign-in", get(sign_in::show).post(sign_in::with_password))
         // A link checker's HEAD must not use the link up.

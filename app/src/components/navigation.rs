@@ -9,16 +9,18 @@ use crate::web::{Frame, Href, Place};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Destination {
     Calls,
+    Approvals,
     Account,
 }
 
 /// In the navigation's order. The account is reached by the user's name.
-const LISTED: [Destination; 1] = [Destination::Calls];
+const LISTED: [Destination; 2] = [Destination::Calls, Destination::Approvals];
 
 impl Destination {
     fn describe(self) -> (&'static str, &'static str, Glyph) {
         match self {
             Self::Calls => ("/", "Calls", Glyph::Activity),
+            Self::Approvals => ("/approvals", "Approvals", Glyph::Check),
             Self::Account => ("/account", "Account", Glyph::User),
         }
     }

@@ -49,7 +49,7 @@ impl std::fmt::Display for Finding {
 }
 
 impl Finding {
-    pub(crate) fn list(findings: &[Self]) -> String {
+    pub fn list(findings: &[Self]) -> String {
         findings.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ")
     }
 }

@@ -40,7 +40,7 @@ pub fn panel(frame: &Frame, shown: Shown, detail: RunDetail) -> AnyView {
 
 fn facts(run: Run) -> AnyView {
     let caller = caller_name(&run);
-    let Run { id, outcome, actor, rule, environment_name, started_at, duration_ms, count, .. } = run;
+    let Run { id, outcome, actor, rule, environment_name, started_at, duration_ms, count, decided_by, .. } = run;
     view! {
         <Facts>
             <Fact name="Outcome"><Badge status=outcome /></Fact>
@@ -48,6 +48,7 @@ fn facts(run: Run) -> AnyView {
             <Fact name="Caller"><Visible text=caller /></Fact>
             <Fact name="Actor"><Visible text=actor /></Fact>
             <Fact name="Rule"><Visible text=rule.unwrap_or_else(|| "None".into()) /></Fact>
+            {decided_by.map(|text| view! { <Fact name="Decided by"><Visible text /></Fact> })}
             <Fact name="Environment"><Visible text=environment_name /></Fact>
             <Fact name="Started"><Moment time=started_at /></Fact>
             {duration_ms.map(|milliseconds| view! { <Fact name="Duration">{duration(milliseconds)}</Fact> })}
