@@ -41,7 +41,8 @@ impl Options {
         let (path, issued) = issue_token(&client, &agent, input).await?;
         let bridged = tokio::select! {
             biased;
-            stopped = until_told_to_stop() => stopped.map_err(Into::into),
+            // Many clients end a server with a signal, and leave its input open.
+            () = crate::server::stop_on_signal()?.cancelled_owned() => Ok(()),
             bridged = Bridge::new(client.with_credential(issued.text("token").into())).run() => bridged,
         };
         bridged.and(client.delete(&path).await)
@@ -137,20 +138,6 @@ async fn next_line(input: &mut BufReader<Stdin>) -> Result<Option<Vec<u8>>> {
             return Ok(Some(line));
         }
     }
-}
-
-/// Many clients end a server with a signal, and leave its input open.
-async fn until_told_to_stop() -> std::io::Result<()> {
-    #[cfg(unix)]
-    {
-        let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
-        tokio::select! {
-            _ = terminate.recv() => Ok(()),
-            interrupted = tokio::signal::ctrl_c() => interrupted,
-        }
-    }
-    #[cfg(not(unix))]
-    tokio::signal::ctrl_c().await
 }
 
 /// Every request gets an answer under its own id, even when the gateway is down or could not read it.

@@ -114,7 +114,8 @@ async fn prepare(
     say!("  Sign in, once: {}", link.expose_secret())
 }
 
-fn stop_on_signal() -> Result<CancellationToken> {
+/// Cancelled by SIGTERM or Ctrl-C.
+pub fn stop_on_signal() -> Result<CancellationToken> {
     let stop = CancellationToken::new();
     #[cfg(unix)]
     for kind in [tokio::signal::unix::SignalKind::terminate(), tokio::signal::unix::SignalKind::interrupt()] {

@@ -7,11 +7,13 @@ use crate::secrets::{Redactor, digest};
 
 const MAX_EXCERPT_BYTES: usize = 16 << 10;
 const MAX_STRING_BYTES: usize = 1 << 10;
+/// Well below what JSON parsers take, since a page of entries nests each payload further.
+const MAX_DEPTH: usize = 100;
 
 /// Bytes of each string and levels of nesting to keep, tried in turn until the excerpt fits. Values give way
 /// before keys do.
 const STEPS: [(usize, usize); 6] =
-    [(MAX_STRING_BYTES, json::MAX_DEPTH), (128, json::MAX_DEPTH), (16, json::MAX_DEPTH), (128, 2), (128, 1), (0, 1)];
+    [(MAX_STRING_BYTES, MAX_DEPTH), (128, MAX_DEPTH), (16, MAX_DEPTH), (128, 2), (128, 1), (0, 1)];
 
 pub struct Payload(String);
 
@@ -103,6 +105,11 @@ fn cut(json: &str, string_bytes: usize, max_depth: usize) -> Excerpt {
 
 impl Excerpt {
     fn push(&mut self, token: &str, limit: usize) {
+        // Half a surrogate pair would make strict parsers refuse a whole page of entries. As text it is harmless.
+        if token.contains(r"\u") && serde_json::from_str::<String>(token).is_err() {
+            self.is_cut = true;
+            return self.push(&json::text(&json::unescaped(token)), limit);
+        }
         match token.strip_prefix('"') {
             Some(string) if string.len() > limit + 1 => {
                 self.text.extend(["\"", whole_characters(string, limit), "…\""]);

@@ -66,9 +66,9 @@ impl Gatehouse {
         organization: OrganizationId,
         id: ConnectionId,
     ) -> Result<ConnectionReport> {
-        match self.sync_connection(caller, organization, id).await {
-            Ok(_) | Err(Error::Upstream(_)) => {}
-            Err(error) => return Err(error),
+        let snapshot = self.authorize(caller, organization, Right::OperateConnections).await?;
+        if let Ok(upstream) = &find::<Connection>(&snapshot, id.0)?.upstream {
+            _ = upstream.check().await;
         }
         let snapshot = self.fresh_snapshot(organization).await?;
         Ok(ConnectionReport::of(find::<Connection>(&snapshot, id.0)?, &snapshot))
@@ -85,7 +85,10 @@ impl Gatehouse {
         let snapshot = self.authorize(caller, organization, Right::OperateConnections).await?;
         let connection = find::<Connection>(&snapshot, id.0)?;
         let checked = match &connection.upstream {
-            Ok(upstream) => upstream.check().await,
+            Ok(upstream) => upstream.check().await.map(|synced| {
+                let (tools_created, tools_updated) = std::mem::take(&mut *upstream.unreported.lock());
+                Synced { tools_created, tools_updated, ..synced }
+            }),
             Err(problem) => Err(problem.clone()),
         };
         let failed = |problem| format!("the {} server {problem}", connection.row.name);
@@ -190,7 +193,12 @@ impl ToolStore for Discovery {
             let verb = change.put(row, is_new).await?;
             change.record(&format!("tool.{}", if is_held { "hold" } else { verb }), &target, home, &details);
         }
-        change.commit().await.map(|_| synced)
+        change.commit().await?;
+        if let Ok(upstream) = &connection.upstream {
+            let (created, updated) = &mut *upstream.unreported.lock();
+            (*created, *updated) = (*created + synced.tools_created, *updated + synced.tools_updated);
+        }
+        Ok(synced)
     }
 }
 

@@ -18,8 +18,8 @@ use crate::{Error, Gatehouse, Result};
 
 pub const DEFAULT_TIMEOUT_SECONDS: u32 = 30;
 const MAX_TIMEOUT_SECONDS: u32 = 24 * 3600;
-/// The transport sets these, and another value would break or smuggle a request.
-const RESERVED_HEADERS: [&str; 5] = ["content-length", "transfer-encoding", "connection", "upgrade", "via"];
+/// The transport sets these, and another value would break a request or send its secrets elsewhere.
+const RESERVED_HEADERS: [&str; 6] = ["host", "content-length", "transfer-encoding", "connection", "upgrade", "via"];
 
 /// What a connection's secrets are sent to.
 #[derive(Clone, Debug, PartialEq)]

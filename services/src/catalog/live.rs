@@ -18,7 +18,7 @@ use crate::resource::Named;
 use crate::safeguards::{Finding, Label, ScreeningMode};
 use crate::secrets::{Owner, Redactor};
 use crate::snapshot::{Snapshot, by_id};
-use crate::upstream::Upstream;
+use crate::upstream::{Endpoint, Upstream};
 use crate::{Gatehouse, Result};
 
 pub type Secrets = HashMap<String, SecretString>;
@@ -80,6 +80,11 @@ impl Catalog {
                     Some(running) if running.endpoint == endpoint && running.timeout == timeout => running.clone(),
                     _ => Arc::new(Upstream::new(endpoint, timeout, &house.stopping)),
                 });
+            // A login in a URL is sent in another spelling.
+            if let Ok(Endpoint::Http(endpoint)) = upstream.as_ref().map(|upstream| &upstream.endpoint) {
+                let sent = endpoint.headers.get(http::header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+                redacted.extend(sent.into_iter().flat_map(|sent| texts_to_redact("header.Authorization", sent)));
+            }
             Arc::new(LiveConnection { target: Target::of(house, &row.spec, &secrets), row, secrets, upstream })
         });
         let connections = by_id(connections, |connection| connection.row.id);

@@ -16,6 +16,8 @@ use crate::ids::{ConnectionId, EnvironmentId, SecretId};
 use crate::resource::choose_name;
 use crate::{Error, Result};
 
+const MAX_SECRET_BYTES: usize = 64 << 10;
+
 impl Connection {
     /// Creates the connection or replaces its spec. Secrets in the spec move to the secret store.
     pub(crate) async fn apply(
@@ -153,6 +155,12 @@ pub(super) async fn store_secret(
     name: &str,
     value: &str,
 ) -> Result<SecretId> {
+    if value.len() > MAX_SECRET_BYTES {
+        return Err(Error::invalid(
+            "value",
+            format!("the secret {name} is longer than {} KiB", MAX_SECRET_BYTES >> 10),
+        ));
+    }
     let (id, now, organization_id) = (SecretId::generate(), change.now, change.organization());
     let mut row = secret::Model {
         id,

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
 use crate::{Error, Result, json};
 
@@ -15,7 +15,9 @@ impl Redactor {
         let mut spellings: Vec<String> = secrets.into_iter().flat_map(spellings).collect();
         spellings.sort();
         spellings.dedup();
+        // A DFA takes time in the square of a repetitive secret's length to build.
         AhoCorasick::builder()
+            .kind(Some(AhoCorasickKind::ContiguousNFA))
             .match_kind(MatchKind::LeftmostLongest)
             .build(spellings)
             .map(Self)

@@ -124,6 +124,8 @@ pub struct Upstream {
     pub timeout: Duration,
     /// The last things that a stdio server wrote to its standard error.
     pub log: Arc<Tail>,
+    /// Tools created and updated since a sync was last asked for.
+    pub unreported: parking_lot::Mutex<(usize, usize)>,
     health: watch::Sender<Health>,
     call_waiting: Notify,
     checks: parking_lot::Mutex<Vec<Check>>,
@@ -138,6 +140,7 @@ impl Upstream {
             endpoint,
             timeout,
             log: Arc::default(),
+            unreported: parking_lot::Mutex::default(),
             health: watch::Sender::default(),
             call_waiting: Notify::new(),
             checks: parking_lot::Mutex::default(),

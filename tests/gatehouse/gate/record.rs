@@ -80,6 +80,7 @@ async fn text_that_a_database_dislikes_is_recorded_all_the_same() {
     bot.call(&"\0\n\u{1b}[2J".repeat(500), "{}").await.rpc_error(200, -32602);
 
     assert_eq!(house.admin().get("/runs").await.expect(200)["count"], 3);
+    assert_eq!(house.entries("tool.run.denied").await.len(), 2);
     assert_lacks(&house.cli(&["audit", "tail"]).await.ok(), "\u{1b}");
     house.assert_chain_verifies().await;
 }
