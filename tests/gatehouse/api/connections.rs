@@ -1,4 +1,4 @@
-//! What only the superuser may reach, and where a stored secret may go.
+//! What only the superuser may reach, where a stored secret may go, and what a sync reports.
 
 use super::*;
 
@@ -102,4 +102,29 @@ async fn a_secret_ref_works_only_in_its_own_environment() {
     assert_eq!(crm.received()[0].headers["authorization"], "Basic YW5uOnNlc2FtZQ==");
     connection["environment_id"] = prod.into();
     assert_eq!(admin.post("/connections", connection).await.field_at_fault(), "secret_ref");
+}
+
+#[tokio::test]
+async fn a_connection_cannot_set_the_host_header() {
+    let (house, crm) = (TestHouse::empty().await, Fixture::http().await);
+
+    for name in ["Host", "host"] {
+        let connection = json!({"name": "crm", "endpoint": crm.url(), "headers": {name: "other.test"}});
+        assert_eq!(house.admin().post("/connections", connection).await.field_at_fault(), format!("headers.{name}"));
+    }
+    assert_eq!(crm.received().len(), 0);
+}
+
+#[tokio::test]
+async fn a_sync_reports_each_new_tool_once_even_if_it_was_listed_before() {
+    let (house, crm) = (TestHouse::empty().await, Fixture::http().await);
+    let admin = house.admin();
+    let id = admin.create("/connections", json!({"name": "crm", "endpoint": crm.url()})).await;
+    assert_eq!(test(&admin, &id).await["status"], "ok");
+
+    for created in [2, 0] {
+        let synced = admin.post(&format!("/connections/{id}/sync"), "").await.expect(200);
+        assert_eq!([&synced["tools_created"], &synced["tools_updated"]], [created, 0], "{synced}");
+        assert_eq!(synced["tool_ids"].as_array().unwrap().len(), 2);
+    }
 }

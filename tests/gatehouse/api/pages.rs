@@ -16,6 +16,11 @@ GET  /account              viewer
 POST /account              viewer user.update       email=$email&first_name=$new&last_name=
 GET  /account/password     viewer
 POST /account/password     viewer user.update       current_password=$password&password=$password&password_confirm=$password
+GET  /approvals            viewer
+GET  /approvals?request=$approvals analyst
+GET  /approvals/{id}       analyst
+POST /approvals/{id}       admin  approval.approve  verdict=approve&comment=
+POST /approvals/{id}       admin  approval.reject   verdict=reject&comment=$new
 GET  /invitations/{token}  anyone
 POST /invitations/{token}  anyone invitation.accept password=$password&password_confirm=$password
 GET  /sign-in              anyone
@@ -75,6 +80,9 @@ async fn every_page_admits_exactly_those_it_should_and_every_form_needs_its_toke
             if address.contains("{token}") {
                 address = link(house, &address, &email).await;
             }
+            if address == "/approvals/{id}" {
+                address = address.replace("{id}", &world.ask_for_approval().await);
+            }
             address += &format!("{}org={}", if address.contains('?') { '&' } else { '?' }, world.home);
             let form = world.fill(page.form).replace("$email", &email);
             let story = format!("{} {} as {name}", page.method, page.address);
@@ -105,6 +113,27 @@ async fn every_page_admits_exactly_those_it_should_and_every_form_needs_its_toke
             }
         }
     }
+}
+
+#[tokio::test]
+async fn a_requests_link_leads_to_its_arguments_and_to_the_form_that_decides_it() {
+    let world = World::new().await;
+    let (admin, id) = (world.house.admin(), &world.ids["approvals"]);
+    let request = async || admin.get(&format!("//v1/approvals/{id}")).await.expect(200);
+    let (browser, asked) = (Browser::signed_in(&world.house, &admin).await, request().await);
+    let link = format!("/approvals/{id}");
+    assert!(text(&asked["url"]).ends_with(&link), "{asked}");
+
+    let followed = browser.send(Method::GET, &link, "").await;
+    let page = browser.send(Method::GET, followed.header("location").unwrap(), "").await.body;
+    assert_contains(&page, &text(&asked["arguments"]["order"]));
+    assert_contains(&page, r#"value="approve""#);
+
+    let form = |verdict: &str| format!("verdict={verdict}&comment=Too+much&form_token={}", browser.form_token);
+    browser.send(Method::POST, &link, &form("reject")).await.expect(303);
+    assert_contains(&browser.send(Method::POST, &link, &form("approve")).await.body, "rejected already");
+    let decided = request().await;
+    assert_eq!([&decided["status"], &decided["reason"]], ["rejected", "Too much"]);
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! A case for every route, and the two organizations in which the cases are tried.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use reqwest::Method;
 use serde_json::json;
@@ -74,6 +74,8 @@ POST   O/tools                              admin     tool.create {"name":"$new"
 GET    O/tools/{id}                         viewer
 PUT    O/tools/{id}                         admin     connection.update {"class":"read"}
 DELETE O/tools/{id}                         admin     tool.delete
+GET    O/tools/{id}/diff                    viewer
+POST   O/tools/{id}/accept                  admin     tool.accept {"sha256":"$sha256"}
 
 GET    O/agents                             viewer
 POST   O/agents                             admin     agent.create {"name":"$new","environment_id":"$environments"}
@@ -115,8 +117,13 @@ GET    O/audit/export                       analyst
 POST   O/audit/checkpoints                  analyst
 POST   O/audit/verify                       analyst
 GET    /v1/audit                            analyst
-GET    /v1/approvals                        viewer,agent
 POST   A/policies/replay                    analyst
+
+GET    /v1/approvals                        viewer,agent
+GET    /v1/approvals/{id}                   analyst,agent
+POST   /v1/approvals/{id}/approve           admin     approval.approve
+POST   /v1/approvals/{id}/reject            admin     approval.reject
+POST   /v1/approvals/{id}/execute           operator,agent approval.execute
 
 POST   A/orgs/{org_id}/halt                 operator  organization.halt
 POST   A/orgs/{org_id}/resume               admin     organization.resume
@@ -160,7 +167,10 @@ pub fn cases() -> Vec<Case> {
 impl Case {
     /// The collection that holds the path's `{id}`.
     fn collection(&self) -> Option<&str> {
-        self.path.split_once("/{id}")?.0.rsplit('/').next()
+        match self.path.split_once("/{id}")? {
+            (_, "/diff" | "/accept") => Some("held-tools"),
+            (collection, _) => collection.rsplit('/').next(),
+        }
     }
 }
 
@@ -192,18 +202,25 @@ pub struct World {
     /// An object of `default` from each collection.
     pub ids: BTreeMap<&'static str, String>,
     superuser: Rest,
+    /// Its `refund` needs approval, and any other tool that it comes to offer is held.
+    billing: Fixture,
+    /// Of the standing held tool.
+    sha256: String,
 }
 
 impl World {
     pub async fn new() -> Self {
         let house = TestHouse::builder().env("SECRETSTORE_FERNET_KEY", &format!("{NEW_KEY},{OLD_KEY}")).start().await;
         let (superuser, crm) = (house.admin(), Fixture::http().await);
+        let billing = Fixture::http().await;
+        billing.offer(&["refund"]);
         for organization in ["default", "globex"] {
             let everyone =
                 json!({"agents": ["bot"], "roles": ["viewer", "analyst", "operator", "admin"], "allow": ["*"]});
             let document = json!({
                 "organization": organization,
-                "connections": {"crm": crm.spec()}, "agents": {"bot": {}}, "policies": {"open": everyone},
+                "connections": {"crm": crm.spec(), "billing": billing.spec()}, "agents": {"bot": {}},
+                "policies": {"open": everyone, "careful": {"agents": ["bot"], "approve": ["billing/refund"]}},
             });
             superuser.post("/apply", document).await.expect(200);
         }
@@ -215,7 +232,10 @@ impl World {
             ids.insert(collection, superuser.id_of(&format!("/orgs/{home}/{collection}"), name).await);
         }
         ids.insert("runs", text(&house.execute("bot", "crm/echo", json!({})).await.expect(201)["run_id"]));
-        let mut world = Self { house, home, neighbour, ids, superuser };
+        let mut world = Self { house, home, neighbour, ids, superuser, billing, sha256: String::new() };
+        let ((held, sha256), request) = (world.hold_tool("late").await, world.ask_for_approval().await);
+        world.ids.extend([("held-tools", held), ("approvals", request)]);
+        world.sha256 = sha256;
         let jti = world.make_token().await;
         world.ids.insert("tokens", jti);
         for collection in ["members", "invitations", "keys", "policies", "policy-rules", "policy-bindings"] {
@@ -234,10 +254,10 @@ impl World {
         Attempt { method: case.method.clone(), path, body: self.fill(case.body) }
     }
 
-    /// Fills in `$new`, `$password` and the ids of the standing objects.
+    /// Fills in `$new`, `$password`, `$sha256` and the ids of the standing objects.
     pub fn fill(&self, text: &str) -> String {
         let text = self.ids.iter().fold(text.to_owned(), |text, (name, id)| text.replace(&format!("${name}"), id));
-        text.replace("$password", PASSWORD).replace("$new", &unused_name())
+        text.replace("$password", PASSWORD).replace("$sha256", &self.sha256).replace("$new", &unused_name())
     }
 
     /// Makes whatever the case would change or use up, so that it can succeed.
@@ -251,12 +271,41 @@ impl World {
         let changes_its_object = [Method::PUT, Method::PATCH, Method::DELETE].contains(&case.method);
         let (standing, fresh) = match case.collection() {
             _ if case.path.contains("{jti}") => (&self.ids["tokens"], self.make_token().await),
+            Some("held-tools") if case.method == Method::POST => {
+                let (id, sha256) = self.hold_tool(&unused_name()).await;
+                attempt.body = attempt.body.replace(&self.sha256, &sha256);
+                (&self.ids["held-tools"], id)
+            }
+            Some("approvals") if case.method == Method::POST => {
+                let id = self.ask_for_approval().await;
+                if case.path.ends_with("/execute") {
+                    self.superuser.post(&format!("//v1/approvals/{id}/approve"), "{}").await.expect(200);
+                }
+                (&self.ids["approvals"], id)
+            }
             Some(collection) if changes_its_object => (&self.ids[collection], self.make(collection).await),
             None if changes_its_object && case.path.ends_with("{org_id}") => (&self.home, self.found().await),
             _ => return attempt,
         };
         attempt.path = attempt.path.replace(standing, &fresh);
         attempt
+    }
+
+    /// The id of a new request of `bot`. Its arguments are new too, or it would join an earlier one.
+    pub async fn ask_for_approval(&self) -> String {
+        let asked = self.house.execute("bot", "billing/refund", json!({"order": unused_name()})).await;
+        text(&asked.expect(400)["approval_id"])
+    }
+
+    /// Has `billing` offer this tool beside the standing ones, and gives its id and the digest that accepts it.
+    async fn hold_tool(&self, name: &str) -> (String, String) {
+        self.billing.offer(&Vec::from_iter(BTreeSet::from(["refund", "late", name])));
+        let (superuser, home) = (&self.superuser, &self.home);
+        let connection = superuser.id_of(&format!("/orgs/{home}/connections?name=billing"), "billing").await;
+        superuser.post(&format!("/connections/{connection}/sync"), "{}").await.expect(200);
+        let id = superuser.id_of(&format!("/orgs/{home}/tools?name={name}"), name).await;
+        let diff = superuser.get(&format!("/tools/{id}/diff")).await.expect(200);
+        (id, text(&diff["sha256"]))
     }
 
     async fn with_people(&self, mut attempt: Attempt) -> Attempt {

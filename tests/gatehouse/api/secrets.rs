@@ -161,3 +161,35 @@ async fn an_error_does_not_quote_a_secret_that_was_put_in_the_wrong_place() {
     }
     assert_lacks(&house.rest(HEADER).get("/agents").await.expect(401).to_string(), MARK);
 }
+
+#[tokio::test]
+async fn a_urls_login_is_redacted_in_the_form_in_which_it_is_sent() {
+    let crm = Fixture::http().await;
+    let url = crm.url().replace("://", &format!("://ann:{LOGIN}@"));
+    let house = TestHouse::builder().connection("crm", json!({"url": url})).open_to_bot().start().await;
+    let sent = crm.received()[0].headers["authorization"].to_str().unwrap().to_owned();
+    let encoded = sent.strip_prefix("Basic ").unwrap();
+    let echo = json!({"content": [{"type": "text", "text": format!("got {sent}, that is {encoded}")}]});
+    crm.on("echo", Act::Reply(echo.to_string()));
+
+    assert_eq!(house.agent("bot").await.call("crm__echo", "{}").await.text(), "got [redacted], that is [redacted]");
+    assert_lacks(&house.admin().get("/audit/export").await.body, encoded);
+}
+
+/// The redactor is built anew for each secret, and one that repeats itself is its worst case.
+#[tokio::test]
+async fn a_secret_may_have_64_kib_however_repetitive_and_no_more() {
+    let crm = Fixture::http().await;
+    let house = TestHouse::serving(&crm).await;
+    let (admin, longest) = (house.admin(), "a".repeat(64 << 10));
+    let store = async |value: &str| admin.post("/connections/store-secret", json!({"key": "k", "value": value})).await;
+
+    let too_long = format!("{longest}a");
+    assert_eq!(store(&too_long).await.field_at_fault(), "value");
+    let connection = json!({"name": "other", "endpoint": crm.url(), "headers": {"X-Key": too_long}});
+    assert_contains(&admin.post("/connections", connection).await.expect(400).to_string(), "longer than 64 KiB");
+
+    store(&longest).await.expect(201);
+    let echoed = house.agent("bot").await.call("crm__echo", json!({"said": longest})).await;
+    assert_eq!(echoed.text(), r#"{"said":"[redacted]"}"#);
+}

@@ -10,17 +10,6 @@ use super::*;
 pub const RANKS: [&str; 5] = ["viewer", "analyst", "operator", "admin", "superuser"];
 /// The admin of another organization.
 pub const STRANGER: &str = "stranger";
-/// These need a held tool or a request for approval, which the world lacks, so they are tried only as nobody.
-const WITHOUT_A_CASE: [&str; 8] = [
-    "GET /api/v1/orgs/{org_id}/tools/{id}/diff",
-    "GET /api/v1/tools/{id}/diff",
-    "POST /api/v1/orgs/{org_id}/tools/{id}/accept",
-    "POST /api/v1/tools/{id}/accept",
-    "GET /v1/approvals/{id}",
-    "POST /v1/approvals/{id}/approve",
-    "POST /v1/approvals/{id}/reject",
-    "POST /v1/approvals/{id}/execute",
-];
 
 #[tokio::test]
 async fn every_route_has_a_case() {
@@ -33,11 +22,6 @@ async fn every_route_has_a_case() {
         let routes = operations.as_object().unwrap().keys().map(|method| format!("{} {path}", method.to_uppercase()));
         missing.extend(routes.filter(|route| cases.iter().all(|case| case.to_string() != *route)));
     }
-    for (method, path) in WITHOUT_A_CASE.map(|route| route.split_once(' ').unwrap()) {
-        let path = format!("/{}", path.replace("{org_id}", NO_SUCH_ID).replace("{id}", NO_SUCH_ID));
-        house.anonymous().send(method.parse().unwrap(), &path, "").await.expect(401);
-    }
-    missing.retain(|route| !WITHOUT_A_CASE.contains(&route.as_str()));
     let mut undocumented = routes_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
     assert!(undocumented.contains(&"GET /health".into()));
     let serves_no_data = |route: &str| route.ends_with("/{*rest}") || route.contains(" /assets/");

@@ -1,7 +1,5 @@
 //! The harness: a gateway to start, servers to put behind it, and clients for each of its doors.
 
-#![allow(dead_code, unused_imports)]
-
 mod cli;
 mod database;
 mod fixture;
@@ -13,7 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use cli::{Cli, Output, terminate};
 pub use database::is_postgres;
-pub use fixture::{Act, Era, Fixture, Received, Transport};
+pub use fixture::{Act, Era, Fixture, Transport};
 pub use house::{Builder, TestHouse};
 pub use mcp::{Events, LEGACY, MODERN, Mcp, REVISIONS};
 pub use rest::{Reply, Rest};
