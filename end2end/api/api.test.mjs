@@ -8,7 +8,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
-import { startGateway } from "../gateway.mjs";
+import { run, startGateway } from "../gateway.mjs";
 
 const CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
 const DELETE_ORGANIZATION = "DELETE /api/v1/orgs/{org_id}";
@@ -57,6 +57,15 @@ describe("the REST API", () => {
       });
       assert.equal(response.status, 400, `"${name}": ${await response.text()}`);
     }
+  });
+
+  test("the hooks let no generated webhook through, in any of its spellings", async () => {
+    const address = "http://generated.invalid/";
+    const bodies = [{ webhook: { url: address } }, { webhook: [address, "json"] }, [null, null, null, [address]]];
+    const script = "import hooks, json, sys; print(json.dumps(list(map(hooks.harmless, json.loads(sys.argv[1])))))";
+    const python = join(import.meta.dirname, ".venv/bin/python");
+    const { stdout } = await run(python, ["-c", script, JSON.stringify(bodies)], { cwd: import.meta.dirname, env });
+    assert.deepEqual(JSON.parse(stdout), [{}, {}, []]);
   });
 
   test("every operation keeps to its schema", () => schemathesis("--exclude-name", DELETE_ORGANIZATION));
