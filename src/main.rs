@@ -1,6 +1,7 @@
 //! The `gatehouse` binary. It holds the doors: each parses, calls `gatehouse-services`, and renders.
 
 mod cli;
+mod demo;
 mod mcp;
 mod rest;
 mod server;

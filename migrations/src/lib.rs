@@ -8,6 +8,7 @@ mod m0001_installation;
 mod m0002_configuration;
 mod m0003_audit;
 mod m0004_oversight;
+mod m0005_plans;
 mod tables;
 
 pub use sea_orm_migration::MigratorTrait;
@@ -21,6 +22,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0002_configuration::Migration),
             Box::new(m0003_audit::Migration),
             Box::new(m0004_oversight::Migration),
+            Box::new(m0005_plans::Migration),
         ]
     }
 }

@@ -68,6 +68,7 @@ impl Gatehouse {
             created_at: now,
             updated_at: now,
             name: name.into(),
+            monthly_budget: None,
             private_networks: AsJson(Vec::new()),
         };
         database::insert(&transaction, row).await?;

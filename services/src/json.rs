@@ -56,6 +56,10 @@ pub fn spell_out_invisible(text: &str) -> Cow<'_, str> {
 }
 
 pub fn is_too_deep(json: &str) -> bool {
+    is_deeper_than(json, MAX_DEPTH)
+}
+
+pub fn is_deeper_than(json: &str, most: usize) -> bool {
     let mut depth = 0_usize;
     tokens(json).any(|token| {
         match token {
@@ -63,7 +67,7 @@ pub fn is_too_deep(json: &str) -> bool {
             "}" | "]" => depth = depth.saturating_sub(1),
             _ => {}
         }
-        depth > MAX_DEPTH
+        depth > most
     })
 }
 

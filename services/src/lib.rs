@@ -4,11 +4,13 @@
 
 pub mod access;
 pub mod approvals;
+pub mod assistant;
 pub mod audit;
 mod builtin;
 pub mod catalog;
 mod change;
 pub mod configuration;
+pub mod costs;
 mod database;
 mod error;
 pub mod files;
@@ -16,7 +18,10 @@ pub mod gate;
 pub mod ids;
 pub mod installation;
 pub mod json;
+pub mod models;
 pub mod paging;
+pub mod plan;
+pub mod plans;
 pub mod policies;
 pub mod policy;
 pub mod protocol;

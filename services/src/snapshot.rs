@@ -11,9 +11,11 @@ use crate::audit::Chain;
 use crate::catalog::Catalog;
 use crate::database::owned_by;
 use crate::database::rows::{
-    agent, agent_token, api_key, audit_head, environment, halt, invitation, membership, organization, user,
+    agent, agent_token, api_key, audit_head, environment, halt, invitation, membership, organization, price, provider,
+    user,
 };
 use crate::ids::*;
+use crate::plans::LivePlan;
 use crate::policies::Policies;
 use crate::resource::Named;
 use crate::safeguards::Safeguards;
@@ -34,6 +36,9 @@ pub struct Snapshot {
     pub(crate) live_tokens: HashSet<TokenId>,
     /// By the id of what is halted.
     pub(crate) halts: BTreeMap<uuid::Uuid, halt::Model>,
+    pub(crate) prices: BTreeMap<PriceId, price::Model>,
+    pub(crate) providers: BTreeMap<ProviderId, provider::Model>,
+    pub(crate) plans: BTreeMap<PlanVersionId, Arc<LivePlan>>,
     pub(crate) catalog: Catalog,
     pub(crate) policies: Policies,
 }
@@ -151,7 +156,13 @@ impl Gatehouse {
             .filter(agent_token::Column::ExpiresAt.gt(Time::now()))
             .select_only()
             .column(agent_token::Column::Id);
-        let catalog = Catalog::load(self, database, &organization, previous.map(|previous| &previous.catalog)).await?;
+        let providers = by_id(owned_by::<provider::Entity>(database, id).await?, |row| row.id);
+        let keys = providers
+            .values()
+            .filter_map(|row| self.vault.load().open(&row.owner(), row.sealed_key.as_ref()?))
+            .collect();
+        let catalog =
+            Catalog::load(self, database, &organization, keys, previous.map(|previous| &previous.catalog)).await?;
         Ok(Some(Snapshot {
             version,
             roles: memberships.iter().map(|row| (row.user_id, row.role)).collect(),
@@ -163,6 +174,9 @@ impl Gatehouse {
             service_keys: by_id(owned_by::<api_key::Entity>(database, id).await?, |row| row.id),
             agents: by_id(agents, |agent| agent.row.id),
             halts: by_id(owned_by::<halt::Entity>(database, id).await?, |row| row.object_id),
+            prices: by_id(owned_by::<price::Entity>(database, id).await?, |row| row.id),
+            plans: LivePlan::load_all(database, id, previous).await?,
+            providers,
             live_tokens: live_tokens.into_tuple().all(database).await?.into_iter().collect(),
             policies: Policies::load(database, id, &catalog, previous.map(|previous| &previous.policies)).await?,
             catalog,

@@ -55,6 +55,7 @@ impl ConfigurationFile {
             *connection = files::ConnectionSpec { tools: std::mem::take(&mut connection.tools), ..Default::default() };
         }
         file.document.webhook = None;
+        file.document.providers.clear();
         Ok(file)
     }
 

@@ -11,6 +11,7 @@ mod connections;
 mod output;
 mod oversight;
 mod people;
+mod plans;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -94,6 +95,11 @@ enum Command {
     /// Try a policy before it is live
     #[command(subcommand)]
     Policy(oversight::PolicyCommand),
+    /// Check, publish and run plans
+    #[command(subcommand, visible_alias = "plans")]
+    Plan(plans::Command),
+    /// Show what calls have cost
+    Costs(plans::Costs),
     /// Throw a kill switch, which holds for the next call
     Halt(oversight::Halt),
     /// Clear a kill switch
@@ -110,6 +116,8 @@ enum Command {
     LoginLink(people::LoginLink),
     /// Encrypt every secret under a new master key
     RotateKey,
+    /// Run one of the demo's MCP servers by itself, on standard input and output
+    DemoServer(crate::demo::Options),
 }
 
 pub fn main() -> ExitCode {
@@ -157,7 +165,18 @@ impl Cli {
             Command::Policy(command) => command.run(target).await,
             Command::Halt(halt) => halt.run(&client().await?).await,
             Command::Resume(switch) => switch.resume(&client().await?).await,
-            Command::Serve(options) => server::serve(options, target.data_folder()?, target).await,
+            Command::Plan(command) => return command.run(target).await,
+            Command::Costs(costs) => costs.run(&client().await?).await,
+            Command::DemoServer(options) => options.run(),
+            Command::Serve(options) => {
+                let DataFolder(folder) = target.data_folder()?;
+                let folder = if options.demo && target.data.is_none() {
+                    folder.with_file_name("gatehouse-demo")
+                } else {
+                    folder
+                };
+                server::serve(options, DataFolder(folder), target).await
+            }
             Command::Import(import) => import.run(target).await,
             Command::Apply(apply) => apply.run(target).await,
             Command::Export => configuration::export(&client().await?).await,

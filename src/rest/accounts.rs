@@ -106,7 +106,7 @@ pub async fn join(Asked { house, caller, .. }: Asked, Body(join): Body<Join>) ->
             house.accept_invitation(&caller, &token).await?
         }
         Join { invitation: None, organization_name: name @ Some(_), organization_id: None } => {
-            house.create_organization(&caller, OrganizationInput { name, private_networks: None }).await?
+            house.create_organization(&caller, OrganizationInput { name, ..OrganizationInput::default() }).await?
         }
         _ => {
             return Err(Error::invalid(

@@ -177,7 +177,7 @@ pub fn respond(
     success: StatusCode,
     failure: impl Fn(Option<RefusalCode>, &str) -> (StatusCode, Value),
 ) -> Response {
-    let CallReport { run_id, agent, tool, started_at, ended_at, outcome } = report;
+    let CallReport { run_id, agent, tool, started_at, ended_at, outcome, .. } = report;
     let (mut body, complaint, refusal) = match &outcome {
         Outcome::Result { json, is_error } => {
             let result = Object::parse(json).unwrap_or_default();

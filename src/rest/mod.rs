@@ -4,6 +4,7 @@ mod accounts;
 mod audit;
 mod calls;
 mod configuration;
+mod costs;
 mod credentials;
 mod error;
 mod extract;
@@ -12,6 +13,7 @@ mod objects;
 mod openapi;
 mod organizations;
 mod oversight;
+mod plans;
 mod respond;
 
 use std::sync::Arc;
@@ -23,6 +25,9 @@ pub use error::{ApiError, without_values};
 use gatehouse_services::Gatehouse;
 use gatehouse_services::access::{Agent, ApiKey, Environment, Invitation, Member};
 use gatehouse_services::catalog::{Connection, Tool};
+use gatehouse_services::costs::{Dimension, Price};
+use gatehouse_services::models::Provider;
+use gatehouse_services::plans::PlanVersion;
 use gatehouse_services::policies::{Policy, PolicyBinding, PolicyRule};
 use openapi::Api;
 use oversight::Switch;
@@ -66,6 +71,9 @@ pub fn router() -> Router<Arc<Gatehouse>> {
         .post("/approvals/{id}/approve", "Approve a call. This sends nothing", oversight::approve)
         .post("/approvals/{id}/reject", "Reject a call", oversight::reject)
         .post("/approvals/{id}/execute", "Run an approved call", oversight::execute);
+    api.at("/v1", "Plans")
+        .post("/agent/run", "Answer a request in words with the caller's tools", plans::ask_agent)
+        .post("/hooks/{id}", "Start the plans that listen to a webhook source", plans::deliver);
     api.at("/v1", "Audit").get("/audit", "Search the audit log", audit::search);
     api.at("/api/v1", "Calls").post("/tools/{id}/run", "Deprecated: use runs/execute", calls::run_tool);
 
@@ -118,6 +126,28 @@ pub fn router() -> Router<Arc<Gatehouse>> {
             .get("/runs", "List runs", calls::runs)
             .get("/runs/{id}", "Show a run", calls::run)
             .get("/runs/{id}/steps", "List a run's steps", calls::steps);
+        api.at(base, "Plans")
+            .listed::<Provider>("/providers")
+            .editable::<Provider>("/providers")
+            .listed::<PlanVersion>("/plans")
+            .post("/plans", "Publish a version of a plan", plans::publish)
+            .post("/plans/check", "Check a plan, and advise on it", plans::check)
+            .get("/plans/{id}", "Show a version of a plan", objects::get::<PlanVersion>)
+            .post("/plans/{id}/hooks", "Give the plan's hooks new secrets", plans::renew_hooks)
+            .get("/plan-runs", "List the runs of plans", plans::runs)
+            .post("/plan-runs", "Start a run", plans::start)
+            .get("/plan-runs/{id}", "Show a run and all its steps", plans::run)
+            .post("/plan-runs/{id}/cancel", "Stop a run", plans::cancel);
+        api.at(base, "Costs")
+            .listed::<Price>("/pricing")
+            .editable::<Price>("/pricing")
+            .get("/costs", "Sum up a period", costs::summary)
+            .breakdown("/costs/trend", "Costs by day", Dimension::Day)
+            .breakdown("/costs/by_agent", "Costs by agent, step, user and key", Dimension::Agent)
+            .breakdown("/costs/by_environment", "Costs by environment", Dimension::Environment)
+            .breakdown("/costs/by_model", "Costs by model", Dimension::Model)
+            .breakdown("/costs/by_tool", "Costs by tool", Dimension::Tool)
+            .breakdown("/costs/by_plan", "Costs by plan", Dimension::Plan);
         api.at(base, "Audit")
             .get("/audit", "Search the audit log", audit::search)
             .get("/audit/export", "Export the chain, or the entries that match", audit::export)

@@ -49,7 +49,7 @@ pub async fn list_bare<R: Resource>(asked: Asked, Query(filter): Query<Filter>, 
     Ok(pages.bare(asked.house.list(&asked.caller, asked.path_organization, &filter, pages.paging).await?))
 }
 
-async fn get<R: Resource>(asked: Asked) -> Result<Json<R>> {
+pub async fn get<R: Resource>(asked: Asked) -> Result<Json<R>> {
     Ok(Json(asked.house.get(&asked.caller, asked.organization_of::<R>().await?, asked.id).await?))
 }
 

@@ -17,6 +17,7 @@ use gatehouse_services::Gatehouse;
 use gatehouse_services::access::Caller;
 use gatehouse_services::configuration::ApplyOptions;
 use gatehouse_services::installation::{DataFolder, Settings};
+use gatehouse_services::models::{ProviderKind, VendorKey};
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -35,6 +36,9 @@ pub struct Options {
     /// A configuration file to apply at the start
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Serve two organizations with made-up data, from a folder of their own
+    #[arg(long, conflicts_with = "config")]
+    pub demo: bool,
     /// The address at which people and clients reach Gatehouse through a proxy
     #[arg(long, env = "GATEHOUSE_PUBLIC_URL", value_name = "URL")]
     public_url: Option<Url>,
@@ -73,14 +77,18 @@ pub async fn serve(options: Options, data: DataFolder, target: &Target) -> Resul
         data,
         database_url,
         master_key,
+        vendor_keys: vendor_keys()?,
         listen,
         public_url,
         hold: Duration::from_secs(options.hold_seconds.into()),
         open_registration: options.open_registration,
     };
+    crate::demo::check_folder(&settings, options.demo)?;
     let (house, superuser) = Gatehouse::open(settings).await?;
     let served = async {
+        let guide = if options.demo { Some(crate::demo::furnish(&house, &superuser).await?) } else { None };
         prepare(&house, &superuser, file, &local_url).await?;
+        guide.iter().try_for_each(|guide| say!("{guide}"))?;
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
         let serving = axum::serve(listener, router::service(house.clone(), guard).into_make_service());
         tokio::select! {
@@ -112,6 +120,21 @@ async fn prepare(
     say!("Gatehouse is listening on {local_url}, with its data in {}", data.0.display())?;
     say!("  MCP endpoint:  {public_url}/mcp")?;
     say!("  Sign in, once: {}", link.expose_secret())
+}
+
+/// From the variables that the vendors' own SDKs read.
+fn vendor_keys() -> Result<Vec<VendorKey>> {
+    let mut keys = Vec::new();
+    for (kind, vendor) in [(ProviderKind::Anthropic, "ANTHROPIC"), (ProviderKind::Openai, "OPENAI")] {
+        let variable = |suffix| std::env::var(format!("{vendor}_{suffix}")).ok().filter(|value| !value.is_empty());
+        let Some(key) = variable("API_KEY") else { continue };
+        let base_url = variable("BASE_URL")
+            .map(|url| url.parse())
+            .transpose()
+            .with_context(|| format!("{vendor}_BASE_URL is no URL"))?;
+        keys.push(VendorKey { kind, key: key.into(), base_url });
+    }
+    Ok(keys)
 }
 
 /// Cancelled by SIGTERM or Ctrl-C.

@@ -28,8 +28,19 @@ pub struct Caller {
 #[derive(Clone)]
 pub(crate) enum Identity {
     Agent(Arc<VerifiedToken>),
-    User { id: UserId, email: Arc<str>, is_superuser: bool, key: Option<KeyId> },
-    ServiceKey { id: KeyId, organization: OrganizationId, name: Arc<str> },
+    /// Only the engine that runs its plan makes one.
+    Step(Arc<crate::plans::StepIdentity>),
+    User {
+        id: UserId,
+        email: Arc<str>,
+        is_superuser: bool,
+        key: Option<KeyId>,
+    },
+    ServiceKey {
+        id: KeyId,
+        organization: OrganizationId,
+        name: Arc<str>,
+    },
 }
 
 /// Names a credential without being one.
@@ -39,6 +50,7 @@ pub(crate) enum CredentialId {
     Token(TokenId),
     Key(KeyId),
     Session(UserId),
+    Step,
 }
 
 /// What a request says about itself. None of it can add a right.
@@ -76,6 +88,7 @@ impl Gatehouse {
             CredentialId::Key(id) => {
                 self.key_holder(api_key::Entity::find_by_id(id).one(&self.database.reader).await?).await
             }
+            CredentialId::Step => Err(Error::Conflict("only its plan's run can act as a step".into())),
             CredentialId::Session(user) => Ok(Caller::of_user(&self.user_row(user).await?, None)),
         }
     }
@@ -179,7 +192,7 @@ impl Gatehouse {
 }
 
 impl Caller {
-    fn new(identity: Identity) -> Self {
+    pub(crate) fn new(identity: Identity) -> Self {
         Self { identity, ceiling: Role::Admin, only: None, claimed_actor: None }
     }
 
@@ -195,6 +208,7 @@ impl Caller {
     pub(crate) fn credential(&self) -> CredentialId {
         match &self.identity {
             Identity::Agent(token) => CredentialId::Token(token.id),
+            Identity::Step(_) => CredentialId::Step,
             Identity::User { key: None, id, .. } => CredentialId::Session(*id),
             Identity::User { key: Some(id), .. } | Identity::ServiceKey { id, .. } => CredentialId::Key(*id),
         }
@@ -220,6 +234,7 @@ impl Caller {
     pub fn id(&self) -> Uuid {
         match &self.identity {
             Identity::Agent(token) => token.agent.0,
+            Identity::Step(step) => step.run.0,
             Identity::User { id, .. } => id.0,
             Identity::ServiceKey { id, .. } => id.0,
         }
@@ -263,7 +278,7 @@ impl Caller {
     /// Before `X-Role` narrows it.
     pub(crate) fn granted_role_in(&self, snapshot: &Snapshot) -> Option<Role> {
         let role = match &self.identity {
-            Identity::Agent(_) => None,
+            Identity::Agent(_) | Identity::Step(_) => None,
             Identity::User { is_superuser: true, .. } => Some(Role::Admin),
             Identity::User { id, .. } => snapshot.roles.get(id).copied(),
             Identity::ServiceKey { id, .. } => snapshot.service_keys.get(id)?.role,
@@ -279,6 +294,7 @@ impl Caller {
         match &self.identity {
             Identity::Agent(token) => Some(token.organization),
             Identity::ServiceKey { organization, .. } => Some(*organization),
+            Identity::Step(step) => Some(step.plan.row.organization_id),
             Identity::User { .. } => self.only,
         }
     }
@@ -287,6 +303,7 @@ impl Caller {
     pub(crate) fn party(&self) -> Party {
         let name: Arc<str> = match &self.identity {
             Identity::Agent(token) => format!("agent:{}", token.agent).into(),
+            Identity::Step(step) => return step.party.clone(),
             Identity::User { email, .. } => format!("user:{email}").into(),
             Identity::ServiceKey { name, .. } => format!("key:{name}").into(),
         };

@@ -9,11 +9,12 @@ use utoipa::ToSchema;
 use super::members::add_member;
 use super::{Caller, Right, Role};
 use crate::change::Change;
+use crate::costs::Money;
 use crate::database::rows::organization::{Column, Entity, Model};
 use crate::database::{self, AsJson};
 use crate::ids::OrganizationId;
 use crate::paging::{Page, Paging};
-use crate::resource::{check_name, required};
+use crate::resource::{check_name, nullable, required};
 use crate::snapshot::Snapshot;
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result};
@@ -27,6 +28,8 @@ pub struct Organization {
     /// The private ranges that connections defined by this organization's admins may reach.
     #[schema(value_type = Vec<String>)]
     pub private_networks: Vec<IpNet>,
+    /// For all its calls in a calendar month.
+    pub monthly_budget_usd: Option<Money>,
     /// Its kill switch.
     pub halted: Option<crate::safeguards::Halt>,
     /// The caller's role here.
@@ -40,17 +43,22 @@ pub struct OrganizationInput {
     /// Ranges such as `10.0.0.0/8`. Only the superuser may change them.
     #[schema(value_type = Option<Vec<String>>)]
     pub private_networks: Option<Vec<IpNet>>,
+    #[serde(default, deserialize_with = "nullable")]
+    #[schema(value_type = Option<Money>)]
+    pub monthly_budget_usd: Option<Option<Money>>,
 }
 
 impl Organization {
     pub(super) fn of(snapshot: &Snapshot, caller: &Caller) -> Self {
-        let Model { id, created_at, updated_at, name, private_networks } = snapshot.organization.clone();
+        let Model { id, created_at, updated_at, name, private_networks, monthly_budget } =
+            snapshot.organization.clone();
         Self {
             id,
             created_at,
             updated_at,
             name,
             private_networks: private_networks.0,
+            monthly_budget_usd: monthly_budget,
             halted: snapshot.halt_of(id.0),
             role: caller.role_in(snapshot),
         }
@@ -126,9 +134,10 @@ async fn revise(change: &mut Change<'_>, caller: &Caller, input: OrganizationInp
     let before = change.before.organization.clone();
     let name = input.name.unwrap_or_else(|| before.name.clone());
     let private_networks = input.private_networks.map_or_else(|| before.private_networks.clone(), AsJson);
+    let monthly_budget = input.monthly_budget_usd.unwrap_or(before.monthly_budget);
     if private_networks != before.private_networks {
         caller.require_superuser("open private addresses")?;
-    } else if name == before.name {
+    } else if name == before.name && monthly_budget == before.monthly_budget {
         return Ok(());
     }
     check_organization_name(&change.transaction, before.id, &name).await?;
@@ -136,9 +145,13 @@ async fn revise(change: &mut Change<'_>, caller: &Caller, input: OrganizationInp
         "organization.update",
         &name,
         None,
-        &json!({"was": before.name, "private_networks": *private_networks}),
+        &json!({"was": before.name, "private_networks": *private_networks, "monthly_budget_usd": monthly_budget}),
     );
-    database::update(&change.transaction, Model { name, private_networks, updated_at: change.now, ..before }).await
+    database::update(
+        &change.transaction,
+        Model { name, private_networks, monthly_budget, updated_at: change.now, ..before },
+    )
+    .await
 }
 
 pub async fn check_organization_name(database: &impl ConnectionTrait, id: OrganizationId, name: &str) -> Result<()> {

@@ -51,6 +51,9 @@ pub struct Request {
     pub subject: String,
     pub actor: String,
     pub origin: Origin,
+    pub parent_run_id: Option<crate::ids::RunId>,
+    /// The id that the audit log gives the caller. For a plan's step it differs from the one that owns the request.
+    pub party_id: Option<uuid::Uuid>,
     pub tool_id: ToolId,
     pub tool: String,
     /// The arguments as the audit log keeps them. The exact ones are encrypted.
@@ -106,7 +109,7 @@ impl Model {
     /// An entry of the request's run.
     pub(crate) fn entry(&self, actor: &str, action: &str, payload: Payload) -> Entry {
         let party =
-            Party { id: Some(self.caller_id), subject: self.request.subject.as_str().into(), actor: actor.into() };
+            Party { id: self.request.party_id, subject: self.request.subject.as_str().into(), actor: actor.into() };
         let draft = Entry::draft(
             self.organization_id,
             &party,
@@ -114,6 +117,11 @@ impl Model {
             &self.request.tool,
             payload.with("approval_id", &self.id),
         );
-        Entry { environment_id: Some(self.environment_id), run_id: Some(self.run_id), ..draft }
+        Entry {
+            environment_id: Some(self.environment_id),
+            run_id: Some(self.run_id),
+            parent_run_id: self.request.parent_run_id,
+            ..draft
+        }
     }
 }

@@ -154,6 +154,7 @@ impl Gatehouse {
 
     pub(crate) fn announce(&self, id: ApprovalId) {
         _ = self.approval_changes.0.send(id);
+        self.workers.wake.notify_one();
     }
 
     /// Returns once the request is no longer as `row` shows it.

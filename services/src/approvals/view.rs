@@ -40,6 +40,8 @@ pub struct Approval {
     pub organization: Named,
     pub environment: Named,
     pub run_id: RunId,
+    /// The run of the plan that waits for it.
+    pub parent_run_id: Option<RunId>,
     pub status: ApprovalStatus,
     pub expires_at: Time,
     /// The agent, or the user or key that called as itself.
@@ -152,6 +154,7 @@ impl Gatehouse {
             organization: snapshot.named(),
             environment: snapshot.named_environment(row.environment_id),
             run_id: row.run_id,
+            parent_run_id: request.parent_run_id,
             status,
             expires_at: row.expires_at,
             requested_by: request.subject,

@@ -15,6 +15,7 @@ use utoipa::ToSchema;
 
 use crate::change::Change;
 use crate::database::rows::approval::Model;
+use crate::files::STORED_SECRET;
 use crate::ids::EnvironmentId;
 use crate::protocol::headers;
 use crate::secrets::Owner;
@@ -46,10 +47,6 @@ pub struct WebhookSpec {
     pub secret: Option<String>,
 }
 
-impl WebhookSpec {
-    pub(crate) const STORED: &str = "${secret:stored}";
-}
-
 impl std::fmt::Debug for WebhookSpec {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_struct("WebhookSpec").field("format", &self.format).finish_non_exhaustive()
@@ -78,12 +75,12 @@ impl Webhook {
         );
         let seal = |field, given: &str, stored: Option<&String>| match stored {
             Some(stored)
-                if given == WebhookSpec::STORED
+                if given == STORED_SECRET
                     || vault.open(&owner, stored).is_some_and(|old| old.expose_secret() == given) =>
             {
                 Ok(stored.clone())
             }
-            None if given == WebhookSpec::STORED => Err(Error::invalid(field, "none is stored here; give the value")),
+            None if given == STORED_SECRET => Err(Error::invalid(field, "none is stored here; give the value")),
             _ if field == "url" && !Url::parse(given).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) => {
                 Err(Error::invalid(field, "is not an http or https URL"))
             }
@@ -101,9 +98,9 @@ impl Webhook {
 
     pub fn to_spec(&self) -> WebhookSpec {
         WebhookSpec {
-            url: WebhookSpec::STORED.into(),
+            url: STORED_SECRET.into(),
             format: self.format,
-            secret: self.sealed_secret.as_ref().map(|_| WebhookSpec::STORED.into()),
+            secret: self.sealed_secret.as_ref().map(|_| STORED_SECRET.into()),
         }
     }
 }

@@ -75,6 +75,7 @@ impl Chain {
             rows.push(&*entry);
         }
         insert_entries(transaction, &rows).await?;
+        crate::costs::roll_up(transaction, &rows).await?;
         head.seal = head.sealed_parts(|parts| keys.seal(parts));
         let this_head = audit_head::Column::OrganizationId.eq(head.organization_id);
         audit_head::Entity::update_many()

@@ -36,6 +36,13 @@ pub struct Model {
     pub decision: Option<String>,
     pub rule: Option<String>,
     pub run_id: Option<RunId>,
+    /// The run of a plan, or of the agent, that this is part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_run_id: Option<RunId>,
+    /// What the payload says that the call cost, for the roll-ups.
+    #[sea_orm(ignore)]
+    #[serde(skip)]
+    pub spend: Option<Box<crate::costs::Spend>>,
     /// The process that owes this call an outcome. Bookkeeping, and no part of the record.
     #[serde(skip)]
     pub instance_id: Option<i64>,
@@ -93,6 +100,8 @@ impl Model {
             decision: None,
             rule: None,
             run_id: None,
+            parent_run_id: None,
+            spend: None,
             instance_id: None,
             payload_digest: Vec::new(),
             hash: Vec::new(),
@@ -119,6 +128,7 @@ impl Model {
             decision: None,
             rule: None,
             instance_id: None,
+            spend: None,
             payload: None,
             ..*self
         }
@@ -159,7 +169,11 @@ impl Model {
             self.run_id.as_ref().map(|id| id.0.as_ref()),
         ];
         let mut hasher = Sha256::new();
-        for field in fields.into_iter().chain([Some(self.payload_digest.as_slice())]) {
+        for field in fields
+            .into_iter()
+            .chain([Some(self.payload_digest.as_slice())])
+            .chain(self.parent_run_id.as_ref().map(|id| Some(id.0.as_ref())))
+        {
             hasher.update(field.map_or(u32::MAX, |bytes| bytes.len() as u32).to_be_bytes());
             hasher.update(field.unwrap_or_default());
         }

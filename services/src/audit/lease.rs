@@ -84,6 +84,7 @@ impl Gatehouse {
             }
         }
         Self::abandon_requests(&transaction, instance_id).await?;
+        Self::requeue_runs(&transaction, instance_id).await?;
         instance::Entity::delete_by_id(instance_id).exec(&transaction).await?;
         Ok(transaction.commit().await?)
     }

@@ -20,7 +20,7 @@ pub use entry::Model as Entry;
 pub(crate) use entry::Party;
 pub use events_export::Format;
 pub(crate) use payload::{Payload, excerpt};
-pub use runs::{Run, RunDetail, RunFilter, RunOutcome, RunStatus, RunStep};
+pub use runs::{Run, RunDetail, RunFilter, RunOutcome, RunStatus, RunStep, Usage};
 pub use search::{AuditEvent, AuditFilter};
 pub use verify::{Flaw, FlawKind, Trust, Verification, Verifier};
 pub(crate) use writer::{AuditWriter, Companion, Recorded};
@@ -41,10 +41,14 @@ pub mod action {
     pub const APPROVAL_CANCEL: &str = "approval.cancel";
     /// What `RUN` is to a call that needed no approval.
     pub const APPROVAL_EXECUTE: &str = "approval.execute";
+    pub const MODEL_CALL: &str = "model.call";
+    pub const MODEL_ANSWERED: &str = "model.call.success";
+    pub const MODEL_FAILED: &str = "model.call.failed";
     /// The writer found the chain's head changed by someone else.
     pub const TAMPERING: &str = "audit.tampering";
 
     /// Each run begins with one of these.
     pub const OPENINGS: [&str; 3] = [RUN, RUN_DENIED, APPROVAL_REQUEST];
+    pub const MODEL_OUTCOMES: [&str; 2] = [MODEL_ANSWERED, MODEL_FAILED];
     pub const OUTCOMES: [&str; 4] = [RUN_SUCCEEDED, RUN_FAILED, RUN_CANCELLED, RUN_UNKNOWN];
 }

@@ -12,6 +12,7 @@ use super::entry::{Column, Entity};
 use super::{Entry, action};
 use crate::access::{Caller, Right};
 use crate::approvals::ApprovalStatus;
+use crate::costs::{Money, Spend};
 use crate::database::rows::{approval, instance};
 use crate::ids::{AgentId, ApprovalId, EnvironmentId, OrganizationId, RunId, ToolId};
 use crate::json::Object;
@@ -104,6 +105,8 @@ pub struct Run {
     pub started_at: Time,
     pub ended_at: Option<Time>,
     pub duration_ms: Option<i64>,
+    /// The run of the plan, or of the agent, that made this call.
+    pub parent_run_id: Option<RunId>,
     pub approval_id: Option<ApprovalId>,
     /// Who approved or rejected it.
     pub decided_by: Option<String>,
@@ -113,17 +116,37 @@ pub struct Run {
     pub usage: Usage,
 }
 
-/// Null throughout: Gatehouse counts no tokens or costs.
+/// Null for a call that reported no usage and has no price. The costs are also null if nothing in it is priced.
 #[derive(Clone, Debug, Default, Serialize, ToSchema)]
 pub struct Usage {
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
     pub total_tokens: Option<u64>,
     pub model_name: Option<String>,
-    pub cost_input: Option<String>,
-    pub cost_output: Option<String>,
-    pub cost_total: Option<String>,
-    pub cost_currency: Option<String>,
+    pub cost_input: Option<Money>,
+    pub cost_output: Option<Money>,
+    pub cost_total: Option<Money>,
+    pub cost_currency: Option<&'static str>,
+    /// Tokens of a model with no price. They are in no cost.
+    pub unpriced_tokens: Option<u64>,
+}
+
+impl From<Option<Spend>> for Usage {
+    fn from(spend: Option<Spend>) -> Self {
+        let Some(spend) = spend else { return Self::default() };
+        let priced = |cost| Some(cost).filter(|_| spend.unpriced_tokens == 0 || spend.cost() > Money::ZERO);
+        Self {
+            input_tokens: Some(spend.input_tokens),
+            output_tokens: Some(spend.output_tokens),
+            total_tokens: Some(spend.tokens()),
+            cost_input: priced(spend.input_cost),
+            cost_output: priced(spend.output_cost),
+            cost_total: priced(spend.cost()),
+            cost_currency: Some("USD"),
+            unpriced_tokens: Some(spend.unpriced_tokens),
+            model_name: Some(spend.model.clone()).filter(|model| !model.is_empty()),
+        }
+    }
 }
 
 /// Arguments, results and steps' details are null for a role that may not read the audit log.
@@ -152,6 +175,7 @@ pub struct RunStep {
     /// `check`, `execution`, `success`, `warning`, `error` or `info`.
     pub step_type: &'static str,
     pub action: String,
+    pub target: String,
     pub actor: String,
     pub message: String,
     #[schema(value_type = Value)]
@@ -296,7 +320,8 @@ impl Run {
                 .rfind(|entry| [action::APPROVAL_APPROVE, action::APPROVAL_REJECT].contains(&entry.action.as_str()))
                 .map(|entry| entry.actor.clone()),
             count: last.payload_field("count"),
-            usage: Usage::default(),
+            usage: last.payload_field::<Spend>("usage").into(),
+            parent_run_id: first.parent_run_id,
         })
     }
 }
@@ -324,6 +349,7 @@ impl From<Entry> for RunStep {
             message: entry.payload_field("reason").unwrap_or(message),
             details: entry.payload.and_then(|payload| RawValue::from_string(payload).ok()),
             action: entry.action,
+            target: entry.target,
             actor: entry.actor,
             timestamp: entry.time,
         }

@@ -64,7 +64,10 @@ pub struct AuditEvent {
     pub decision: Option<String>,
     /// The rule that decided: its policy, effect and pattern.
     pub rule_id: Option<String>,
+    /// Within a plan, the plan's run.
     pub run_id: Option<RunId>,
+    /// Within a plan, the single tool call's.
+    pub call_id: Option<RunId>,
     /// The payload.
     #[schema(value_type = Value)]
     pub details: Option<Box<RawValue>>,
@@ -91,13 +94,13 @@ impl From<Entry> for AuditEvent {
                 Some("unknown_tool" | "tool_unavailable") => "run_denied_sync_status".into(),
                 _ => "run_denied_policy".into(),
             },
-            approval if approval.starts_with("approval.") => approval.replace('.', "_"),
+            event if entry.run_id.or(entry.parent_run_id).is_some() => event.replace('.', "_"),
             change => format!("api.{change}"),
         };
         let details = entry.payload.and_then(|payload| RawValue::from_string(payload).ok());
         let context = serde_json::json!({
             "organization_id": entry.organization_id, "environment_id": entry.environment_id,
-            "caller_id": entry.caller_id, "run_id": entry.run_id,
+            "caller_id": entry.caller_id, "run_id": entry.parent_run_id.or(entry.run_id),
         });
         Self {
             id: entry.sequence,
@@ -113,7 +116,8 @@ impl From<Entry> for AuditEvent {
             target: entry.target,
             decision: entry.decision,
             rule_id: entry.rule,
-            run_id: entry.run_id,
+            run_id: entry.parent_run_id.or(entry.run_id),
+            call_id: entry.parent_run_id.and(entry.run_id),
             event_data: details.clone(),
             details,
             context: json::raw(&context),
@@ -211,7 +215,8 @@ impl Gatehouse {
             .filter(Column::OrganizationId.eq(head.organization_id))
             .filter(Column::Sequence.between(first, last));
         if let Some(run) = filter.run_id {
-            let entries = self.entries_of_runs(head.organization_id, vec![run]).await?;
+            let mut entries = self.entries_of_runs(head.organization_id, vec![run]).await?;
+            entries.extend(self.entries_under(head.organization_id, run).await?);
             matching = matching.filter(Column::Sequence.is_in(entries.iter().map(|entry| entry.sequence)));
         }
         Ok(matching
@@ -225,8 +230,17 @@ impl Gatehouse {
 
     /// In the order of the chain.
     pub(super) async fn entries_of_runs(&self, organization: OrganizationId, runs: Vec<RunId>) -> Result<Vec<Entry>> {
+        self.entries_where(organization, Column::RunId.is_in(runs)).await
+    }
+
+    /// All that a run of a plan, or of the agent, has done.
+    pub(crate) async fn entries_under(&self, organization: OrganizationId, run: RunId) -> Result<Vec<Entry>> {
+        self.entries_where(organization, Column::ParentRunId.eq(run)).await
+    }
+
+    async fn entries_where(&self, organization: OrganizationId, is_of_run: Expr) -> Result<Vec<Entry>> {
         // Asked by run alone: given the organization too, SQLite would walk the whole chain.
-        let mut entries = Entity::find().filter(Column::RunId.is_in(runs)).all(&self.database.reader).await?;
+        let mut entries = Entity::find().filter(is_of_run).all(&self.database.reader).await?;
         entries.retain(|entry| entry.organization_id == organization);
         entries.sort_by_key(|entry| entry.sequence);
         Ok(entries)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sea_orm::DatabaseTransaction;
+use sea_orm::{DatabaseTransaction, TransactionTrait};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
@@ -151,9 +151,7 @@ impl Task {
                         continue;
                     };
                     job.is_stale = job.decided_at.is_some() && job.decided_at != version;
-                    for companion in &job.companions {
-                        job.is_stale = job.is_stale || !(companion.write(&transaction).await? || job.is_fact);
-                    }
+                    job.is_stale = job.is_stale || !accompany(&transaction, &job.companions, job.is_fact).await?;
                     entries.extend((!job.is_stale).then_some(entry));
                 }
                 if let Some(chain) = chain {
@@ -175,4 +173,23 @@ impl Task {
         }
         Ok(())
     }
+}
+
+/// Whether the entry may be written. A decision's companions hold all together or not at all.
+async fn accompany(
+    transaction: &DatabaseTransaction,
+    companions: &[Arc<dyn Companion>],
+    is_fact: bool,
+) -> Result<bool> {
+    let savepoint = if companions.len() > 1 && !is_fact { Some(transaction.begin().await?) } else { None };
+    let mut holds = true;
+    for companion in companions {
+        holds = holds && (companion.write(savepoint.as_ref().unwrap_or(transaction)).await? || is_fact);
+    }
+    match savepoint {
+        Some(savepoint) if holds => savepoint.commit().await?,
+        Some(savepoint) => savepoint.rollback().await?,
+        None => {}
+    }
+    Ok(holds)
 }

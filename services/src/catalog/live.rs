@@ -55,6 +55,7 @@ impl Catalog {
         house: &Gatehouse,
         database: &impl ConnectionTrait,
         organization: &organization::Model,
+        model_keys: Vec<SecretString>,
         previous: Option<&Self>,
     ) -> Result<Self> {
         let vault = house.vault.load_full();
@@ -64,6 +65,8 @@ impl Catalog {
             .chain([&house.cli_credential])
             .map(|secret| secret.expose_secret().into())
             .collect();
+        let model_keys = model_keys.iter().chain(house.settings.vendor_keys.iter().map(|vendor| &vendor.key));
+        redacted.extend(model_keys.flat_map(|key| texts_to_redact("key", key.expose_secret())));
         let mut secrets = HashMap::<_, Secrets>::new();
         for row in owned_by::<secret::Entity>(database, organization.id).await? {
             // One that does not open counts as missing, which stops only its own connection.

@@ -19,6 +19,7 @@ pub use discovery::{ConnectionReport, Synced};
 pub(crate) use endpoint::Target;
 pub(crate) use live::{Catalog, LiveConnection, LiveTool};
 pub use pins::{Acceptance, ToolDiff};
+pub(crate) use store::store_secret;
 pub use tools::{SyncStatus, Tool, ToolInput};
 
 /// Only the built-in tools begin so, which makes `agentxsuite_*` a safe pattern.

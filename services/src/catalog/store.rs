@@ -148,7 +148,7 @@ async fn store_secrets(
     Ok(())
 }
 
-pub(super) async fn store_secret(
+pub(crate) async fn store_secret(
     change: &Change<'_>,
     environment_id: EnvironmentId,
     connection_id: Option<ConnectionId>,

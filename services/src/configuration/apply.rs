@@ -17,6 +17,7 @@ use crate::database::AsJson;
 use crate::database::rows::environment;
 use crate::files::{Document, PolicySpec};
 use crate::ids::{AgentId, EnvironmentId};
+use crate::models::{Provider, ProviderSpec};
 use crate::policies::{BindingScope, Policy, PolicyDraft, RuleAction, RulesJson, StoredRule};
 use crate::resource::{Editable, Named, Resource, find_named};
 use crate::safeguards::{Safeguards, Screening};
@@ -128,6 +129,7 @@ impl<'c, 'h> Applier<'c, 'h> {
         let (before, environment) = (self.before.clone(), self.environment);
         if options.prune {
             self.prune::<Connection, _>(Some(environment), &document.connections).await?;
+            self.prune::<Provider, _>(Some(environment), &document.providers).await?;
             self.prune::<Agent, _>(Some(environment), &document.agents).await?;
             self.prune_policies(&document).await?;
             self.agents.retain(|name, _| document.agents.contains_key(name));
@@ -143,13 +145,14 @@ impl<'c, 'h> Applier<'c, 'h> {
                 .await
                 .map_err(at("connections", &name))?;
         }
+        for (name, spec) in document.providers {
+            let existing = find_named::<Provider>(&before, Some(environment), &name);
+            Provider::apply(self.change, existing, environment, ProviderSpec { name: Some(name.clone()), ..spec })
+                .await
+                .map_err(at("providers", &name))?;
+        }
         for (name, mut spec) in document.agents {
             let existing = find_named::<Agent>(&before, Some(environment), &name);
-            if spec.monthly_budget_usd.is_some() {
-                self.notes.push(format!(
-                    "agents.{name}.monthly_budget_usd is stored but not enforced: Gatehouse counts no costs"
-                ));
-            }
             spec.enabled = spec.enabled.filter(|enabled| !enabled);
             let id = Agent::apply(self.change, existing, environment, name.clone(), spec)
                 .await

@@ -38,6 +38,12 @@ impl Gatehouse {
             screening: Some(environment.safeguards.screening).filter(|screening| *screening != Default::default()),
             webhook: environment.safeguards.webhook.as_ref().map(|webhook| webhook.to_spec()),
             connections: connections.map(|row| (row.name.clone(), row.spec.0.clone())).collect(),
+            providers: snapshot
+                .providers
+                .values()
+                .filter(|row| row.environment_id == environment.id)
+                .map(|row| (row.name.clone(), row.to_spec()))
+                .collect(),
             agents: agents.map(|row| (row.name.clone(), row.spec.0.clone())).collect(),
             policies: policies(Some(environment.id)),
             organization_policies: Some(policies(None)).filter(|policies| !policies.is_empty()),

@@ -174,7 +174,8 @@ impl Gatehouse {
             let stored = find_named::<Connection>(&before, Some(environment), &name)?.row.spec.0.clone();
             Some((name, ConnectionSpec { tools: drafted.tools, ..stored }))
         });
-        let document = Document { connections: classes.collect(), webhook: None, ..document };
+        let document =
+            Document { connections: classes.collect(), providers: Default::default(), webhook: None, ..document };
         let mut applier = Applier::new(&mut change, document.environment.as_deref()).await?;
         if prune {
             applier.prune_policies(&document).await?;
@@ -189,7 +190,9 @@ impl Replay {
         &mut self,
         (sequence, time, run_id, environment, caller, subject, action, tool, payload): Row,
     ) -> Option<ChangedDecision> {
-        let recorded: Recorded = serde_json::from_str(payload.as_deref()?).ok()?;
+        // A step is allowed by its grants, which no policy changes.
+        let recorded: Recorded =
+            serde_json::from_str(payload.as_deref().filter(|_| !subject.starts_with("step:"))?).ok()?;
         let was = match action.as_str() {
             action::RUN => Effect::Allow,
             action::APPROVAL_REQUEST => recorded.policy?,

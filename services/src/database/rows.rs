@@ -7,8 +7,12 @@ use super::AsJson;
 use crate::access::{AgentProfile, Role, Stage, TokenScope};
 use crate::approvals::{ApprovalStatus, Request, Verdict};
 use crate::catalog::ToolClass;
+use crate::costs::{Money, PriceTerms};
 use crate::files::{AgentSpec, ConnectionSpec};
 use crate::ids::*;
+use crate::models::ProviderSettings;
+use crate::plan::PinnedTools;
+use crate::plans::{Cause, PlanStatus, Report};
 use crate::policies::{BindingScope, RuleAction};
 use crate::policy::RuleSpec;
 use crate::safeguards::{Reading, Safeguards};
@@ -43,6 +47,7 @@ entities! {
         pub created_at: Time,
         pub updated_at: Time,
         pub name: String,
+        pub monthly_budget: Option<Money>,
         pub private_networks: AsJson<Vec<ipnet::IpNet>>,
     }
     environment = "environments" (id: EnvironmentId) {
@@ -220,6 +225,67 @@ entities! {
         pub object_id: Uuid,
         pub halted_by: String,
         pub reason: String,
+    }
+    price = "prices" (id: PriceId) {
+        pub created_at: Time,
+        pub updated_at: Time,
+        pub organization_id: OrganizationId,
+        pub terms: AsJson<PriceTerms>,
+    }
+    usage_day = "usage_days" (
+        organization_id: OrganizationId, day: i64, environment_id: EnvironmentId, caller_id: Uuid, tool: String, model: String
+    ) {
+        pub subject: String,
+        pub runs: i64,
+        pub successful_runs: i64,
+        pub input_tokens: i64,
+        pub output_tokens: i64,
+        pub unpriced_tokens: i64,
+        pub input_cost: Money,
+        pub output_cost: Money,
+        pub call_cost: Money,
+    }
+    budget_month = "budget_months" (holder_id: Uuid, month: i64) {
+        /// With what running calls have reserved.
+        pub spent: Money,
+    }
+    provider = "providers" (id: ProviderId) {
+        pub created_at: Time,
+        pub organization_id: OrganizationId,
+        pub environment_id: EnvironmentId,
+        pub name: String,
+        pub updated_at: Time,
+        pub settings: AsJson<ProviderSettings>,
+        pub sealed_key: Option<String>,
+    }
+    plan_version = "plan_versions" (id: PlanVersionId) {
+        pub created_at: Time,
+        pub organization_id: OrganizationId,
+        pub environment_id: EnvironmentId,
+        pub name: String,
+        pub source: String,
+        pub pinned_tools: AsJson<PinnedTools>,
+        pub published_by: String,
+    }
+    plan_run = "plan_runs" (id: RunId) {
+        pub created_at: Time,
+        pub organization_id: OrganizationId,
+        pub environment_id: EnvironmentId,
+        pub name: String,
+        pub updated_at: Time,
+        pub plan_version_id: PlanVersionId,
+        pub cause: AsJson<Cause>,
+        pub status: PlanStatus,
+        pub report: AsJson<Report>,
+        pub sealed_progress: String,
+        /// Whether the current tool call has been sent, or its sealed outcome.
+        pub call_state: Option<String>,
+        /// The process that is working on it.
+        pub instance_id: Option<i64>,
+        pub waiting_on: Option<ApprovalId>,
+        /// With `signature_key`: what makes a repeated trigger the same run.
+        pub delivery_key: Option<Vec<u8>>,
+        pub signature_key: Option<Vec<u8>>,
     }
     instance = "instances" (id: i64) {
         pub lease_ends_at: Time,

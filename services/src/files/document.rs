@@ -10,6 +10,7 @@ use super::lenient;
 use crate::access::Role;
 use crate::approvals::WebhookSpec;
 use crate::catalog::ToolClass;
+use crate::models::ProviderSpec;
 use crate::policy::RuleSpec;
 use crate::safeguards::{Label, Screening};
 
@@ -33,6 +34,10 @@ pub struct Document {
     #[serde(deserialize_with = "lenient::named", skip_serializing_if = "IndexMap::is_empty")]
     #[schema(value_type = BTreeMap<String, ConnectionSpec>)]
     pub connections: IndexMap<String, ConnectionSpec>,
+    /// Model providers, by name.
+    #[serde(deserialize_with = "lenient::named", skip_serializing_if = "IndexMap::is_empty")]
+    #[schema(value_type = BTreeMap<String, ProviderSpec>)]
+    pub providers: IndexMap<String, ProviderSpec>,
     /// Agents, by name.
     #[serde(deserialize_with = "lenient::named", skip_serializing_if = "IndexMap::is_empty")]
     #[schema(value_type = BTreeMap<String, AgentSpec>)]

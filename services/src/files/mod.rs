@@ -21,7 +21,11 @@ pub use locate::locate;
 pub use redaction::texts_to_redact;
 pub use secrets::TakenSecret;
 pub use variables::Variables;
+pub(crate) use yaml::read_yaml;
 pub use yaml::{read_configuration, write_configuration};
+
+/// Stands in an export for a provider's key or a webhook's URL, and keeps the stored one when it is applied.
+pub const STORED_SECRET: &str = "${secret:stored}";
 
 #[cfg(test)]
 mod tests;

@@ -1,16 +1,16 @@
 //! Reads and writes `gatehouse.yaml`.
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_saphyr::NonFiniteFloatPolicy;
 
 use super::variables::{self, Gap, Variables};
 use super::{Document, FileError, locate, template, yaml_errors};
 use crate::Error;
-use crate::approvals::WebhookSpec;
 
-/// Parses the file, and then expands `${VARIABLES}` in its connections and its webhook.
+/// Parses the file, and then expands `${VARIABLES}` in its connections, providers and webhook.
 pub fn read_configuration(text: &str, variables: Variables) -> Result<Document, FileError> {
-    let mut document = parse(text)?;
+    let mut document: Document = read_yaml(text)?;
     let mut gaps = Vec::new();
     for (name, connection) in &mut document.connections {
         gaps.extend(
@@ -19,16 +19,25 @@ pub fn read_configuration(text: &str, variables: Variables) -> Result<Document, 
                 .map(|(place, gap)| (format!("connections.{name}.{place}"), gap)),
         );
     }
-    let webhook = document
-        .webhook
-        .iter_mut()
-        .flat_map(|webhook| [("url", Some(&mut webhook.url)), ("secret", webhook.secret.as_mut())]);
+    let mut plain = Vec::new();
+    if let Some(webhook) = &mut document.webhook {
+        plain.extend([
+            ("webhook.url".into(), Some(&mut webhook.url)),
+            ("webhook.secret".into(), webhook.secret.as_mut()),
+        ]);
+    }
+    for (name, provider) in &mut document.providers {
+        plain.extend([
+            (format!("providers.{name}.url"), provider.url.as_mut()),
+            (format!("providers.{name}.key"), provider.key.as_mut()),
+        ]);
+    }
     for (key, value) in
-        webhook.filter_map(|(key, value)| Some((key, value.filter(|value| *value != WebhookSpec::STORED)?)))
+        plain.into_iter().filter_map(|(key, value)| Some((key, value.filter(|value| *value != super::STORED_SECRET)?)))
     {
         match variables::expand_secret(value, variables) {
             Ok(expanded) => *value = expanded,
-            Err(gap) => gaps.push((format!("webhook.{key}"), gap)),
+            Err(gap) => gaps.push((key, gap)),
         }
     }
     for (key, gap) in gaps {
@@ -54,7 +63,7 @@ pub fn write_configuration(document: &Document) -> crate::Result<String> {
     serde_saphyr::to_string_with_options(&document, options).map_err(Error::internal)
 }
 
-fn parse(text: &str) -> Result<Document, FileError> {
+pub(crate) fn read_yaml<T: DeserializeOwned>(text: &str) -> Result<T, FileError> {
     let options = serde_saphyr::options! {
         // In a rule, `enum: [NO, 007]` means the texts that were written.
         strict_booleans: true,
@@ -68,7 +77,7 @@ fn parse(text: &str) -> Result<Document, FileError> {
     };
     let mut track = serde_path_to_error::Track::new();
     serde_saphyr::with_deserializer_from_str_with_options(text, options, |yaml| {
-        Option::<Document>::deserialize(serde_path_to_error::Deserializer::new(yaml, &mut track))
+        Option::<T>::deserialize(serde_path_to_error::Deserializer::new(yaml, &mut track))
     })
     .map_err(|error| yaml_errors::explain(&error, &track.path(), text))?
     // Taken as an empty configuration, a truncated file would make `--prune` delete everything.

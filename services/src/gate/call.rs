@@ -9,7 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::passage::Passage;
 use super::{Outcome, Requester};
-use crate::ids::RunId;
+use crate::audit::Companion;
+use crate::costs::Spend;
+use crate::ids::{ApprovalId, RunId};
 use crate::resource::Named;
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result, json};
@@ -39,6 +41,14 @@ pub struct CallReport {
     pub started_at: Time,
     pub ended_at: Time,
     pub outcome: Outcome,
+    pub spend: Spend,
+}
+
+/// What a plan's run commits with its call, so that after a crash it knows how far the call had got.
+pub(crate) trait Escort: Send + Sync {
+    /// Can decline the call.
+    fn with_decision(&self) -> Arc<dyn Companion>;
+    fn with_outcome(&self, outcome: &Outcome, spend: &Spend) -> Arc<dyn Companion>;
 }
 
 impl Call {
@@ -63,6 +73,19 @@ impl Gatehouse {
     ) -> impl Future<Output = Result<CallReport>> + use<T> {
         let house = self.clone();
         self.detach(async move { (Passage::new(&house, &requester, &call).run().await, companion).0 })
+    }
+
+    /// `request` is the one that the call has been waiting on, if any.
+    pub(crate) async fn call_escorted(
+        &self,
+        requester: Requester,
+        call: Call,
+        escort: Arc<dyn Escort>,
+        request: Option<ApprovalId>,
+    ) -> Result<CallReport> {
+        let mut passage = Passage::new(self, &requester, &call);
+        (passage.escort, passage.holding.request) = (Some(escort), request);
+        Box::pin(passage.run()).await
     }
 
     pub(super) fn detach<F>(&self, passage: F) -> impl Future<Output = Result<CallReport>> + use<F>

@@ -118,6 +118,8 @@ impl Passage<'_> {
             subject: who.party.subject.to_string(),
             actor: who.party.actor.to_string(),
             origin: house.origin_of(self.requester).await?,
+            parent_run_id: self.requester.parent_run,
+            party_id: who.party.id,
             tool_id: tool.row.id,
             tool: tool.full_name.to_string(),
             excerpt,
@@ -239,7 +241,10 @@ impl Passage<'_> {
 
     /// Why an approval that was good when it was given is no longer.
     async fn flaw_in_approval(&self, judge: &Judge<'_>, cleared: &Cleared, row: &Model) -> Result<Option<String>> {
-        if let Err(flaw) = self.house.asker_of(row, judge.snapshot).await? {
+        // A step has no credential: its run is what vouches for it, in the call's escort.
+        if !row.request.origin.is_step()
+            && let Err(flaw) = self.house.asker_of(row, judge.snapshot).await?
+        {
             return Ok(Some(flaw));
         }
         let Some(verdict) = row.verdict.as_ref().filter(|verdict| verdict.vouches_for(row, &self.house.keys)) else {

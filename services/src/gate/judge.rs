@@ -11,6 +11,7 @@ use super::requester::Who;
 use super::{Refusal, RefusalCode, Requester};
 use crate::Gatehouse;
 use crate::catalog::{LiveTool, Target, ToolClass};
+use crate::costs::{Budgets, Money};
 use crate::policy::{Arguments, Decision, Effect, Principal, Terms};
 use crate::safeguards::{Finding, Label, Reading, Screening, ScreeningMode, screen};
 use crate::snapshot::Snapshot;
@@ -21,6 +22,10 @@ pub struct Cleared {
     pub upstream: Arc<Upstream>,
     /// What policy said.
     pub decision: Decision,
+    /// For a plan's step: the grant's label, and the plan's terms if the grant asks for approval.
+    pub grant: Option<(Arc<str>, Option<Terms>)>,
+    pub price: Money,
+    pub budgets: Budgets,
     /// Why it needs approval whatever policy said.
     pub concerns: Vec<String>,
     pub findings: Vec<Finding>,
@@ -69,7 +74,14 @@ impl<'a> Judge<'a> {
             return upstream;
         }
         let rules = tool.rules(self.snapshot);
-        self.principals().try_for_each(|principal| rules.listing(principal)).map_err(Refusal::by_policy)?;
+        match self.requester.step() {
+            Some(step) => {
+                step.grant_for(tool).map_err(|reason| Refusal::new(RefusalCode::PolicyDenied, reason))?;
+                rules.always_denied(self.who.principal).map_or(Ok(()), Err)
+            }
+            None => self.principals().try_for_each(|principal| rules.listing(principal)),
+        }
+        .map_err(Refusal::by_policy)?;
         if self.requester.is_nested && tool.connection.target == Target::ThisGateway {
             return Err(unavailable("it would lead through this gateway again, in a loop".into()));
         }
@@ -79,6 +91,14 @@ impl<'a> Judge<'a> {
     /// A dry run may leave the arguments out. The schema is then skipped, and the rules see an empty object.
     pub async fn call(&self, tool: &'a LiveTool, arguments: Option<&RawValue>) -> Result<Cleared, Refusal> {
         let mut cleared = self.by_rules(tool, arguments)?;
+        let unreadable = |error: crate::Error| (error.log_cause(), Refusal::unrecorded()).1;
+        if cleared.budgets.has_limit()
+            && let Some(objection) = Box::pin(cleared.budgets.objection(&self.house.database.reader, cleared.price))
+                .await
+                .map_err(unreadable)?
+        {
+            return Err(Refusal::new(RefusalCode::BudgetExceeded, objection));
+        }
         let screening = self.screening();
         cleared.findings = arguments.map(|arguments| screen(arguments.get(), screening.requests)).unwrap_or_default();
         if !cleared.findings.is_empty() {
@@ -98,12 +118,7 @@ impl<'a> Judge<'a> {
         let minds_flags =
             screening.results == ScreeningMode::Approve && (is_outbound || tool.class() != ToolClass::Read);
         if is_outbound || minds_flags {
-            let history = self
-                .house
-                .history_of(self.snapshot.id(), self.who.id)
-                .await
-                .inspect_err(crate::Error::log_cause)
-                .map_err(|_| Refusal::unrecorded())?;
+            let history = Box::pin(self.house.history_of(self.snapshot.id(), self.who.id)).await.map_err(unreadable)?;
             let [private, untrusted, flagged] = [Reading::Private, Reading::Untrusted, Reading::Flagged]
                 .map(|reading| history.sources(reading).join(", "));
             if is_outbound && !private.is_empty() && !untrusted.is_empty() {
@@ -140,18 +155,38 @@ impl<'a> Judge<'a> {
         })?;
         given.map_or(Ok(()), |_| schema.check(arguments.value())).map_err(invalid)?;
         let (rules, now) = (tool.rules(self.snapshot), Timestamp::now());
-        let own = rules.decide(self.who.principal, &arguments, now);
-        let decision = self
-            .who
-            .unnarrowed
-            .into_iter()
-            .fold(own, |own, principal| own.and(rules.decide(principal, &arguments, now)));
+        let (decision, grant) = match self.requester.step() {
+            Some(step) => {
+                let grant = step.grant_for(tool).map_err(|reason| Refusal::new(RefusalCode::PolicyDenied, reason))?;
+                let denied = |reason| Refusal {
+                    rule: Some(grant.label.clone()),
+                    ..Refusal::new(RefusalCode::PolicyDenied, reason)
+                };
+                grant.check(&arguments).and_then(|()| step.check_count(grant, tool)).map_err(denied)?;
+                let granted = || Decision {
+                    effect: Effect::Allow,
+                    rule: None,
+                    reason: None,
+                    set_aside: Vec::new(),
+                    approval_rules: Vec::new(),
+                };
+                let decision = rules.restrictions(self.who.principal, &arguments, now).unwrap_or_else(granted);
+                (decision, Some((grant.label.clone(), grant.needs_approval.then(|| step.approval_terms()))))
+            }
+            None => {
+                let decide = |principal| rules.decide(principal, &arguments, now);
+                (self.who.unnarrowed.into_iter().map(decide).fold(decide(self.who.principal), Decision::and), None)
+            }
+        };
         if decision.effect == Effect::Deny {
             return Err(Refusal::by_policy(decision));
         }
         Ok(Cleared {
             upstream,
             decision,
+            grant,
+            price: self.snapshot.price_of_call(&tool.full_name, now.into()),
+            budgets: Budgets::of(self.snapshot, Some(self.who.id), now.into()),
             concerns: Vec::new(),
             findings: Vec::new(),
             mirrored_arguments: schema.mirrors.headers(arguments.value()),
@@ -165,21 +200,33 @@ impl<'a> Judge<'a> {
 
 impl Cleared {
     pub fn needs_approval(&self) -> bool {
-        self.decision.effect == Effect::Approve || !self.concerns.is_empty()
+        self.decision.effect == Effect::Approve || !self.concerns.is_empty() || matches!(self.grant, Some((_, Some(_))))
     }
 
     pub fn rule(&self) -> Option<&str> {
-        self.decision.rule.as_ref().map(|rule| &*rule.label)
+        self.decision.rule.as_ref().map(|rule| &*rule.label).or(self.grant.as_ref().map(|(label, _)| &**label))
     }
 
     pub fn why_approval(&self) -> String {
-        self.decision.reason.iter().chain(&self.concerns).map(String::as_str).collect::<Vec<_>>().join(" ")
+        let by_grant = self
+            .grant
+            .as_ref()
+            .filter(|(_, terms)| terms.is_some())
+            .map(|(label, _)| format!("The grant \"{label}\" asks for approval."));
+        by_grant
+            .iter()
+            .chain(&self.decision.reason)
+            .chain(&self.concerns)
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     /// A concern is for an admin to weigh, whoever the rules name.
     pub fn terms(&self) -> Vec<Terms> {
         let mut terms: Vec<_> = self.decision.approval_rules.iter().map(|rule| Terms::clone(&rule.terms)).collect();
         terms.extend((!self.concerns.is_empty()).then(Terms::default));
+        terms.extend(self.grant.as_ref().and_then(|(_, terms)| terms.clone()));
         terms.dedup();
         terms
     }

@@ -69,6 +69,10 @@ impl Meters {
         self.by_caller.lock().entry(caller).or_default().clone()
     }
 
+    pub fn forget(&self, caller: Uuid) {
+        self.by_caller.lock().remove(&caller);
+    }
+
     pub fn take_slot(&self, caller: Uuid, limits: Limits) -> Result<Slot, Refusal> {
         let shared = self.of(caller);
         let mut meter = shared.lock();

@@ -14,6 +14,7 @@ mod refusal;
 mod requester;
 mod resume;
 
+pub(crate) use call::Escort;
 pub use call::{Call, CallReport};
 pub use explain::Explanation;
 pub(crate) use limits::{Limits, Meters};

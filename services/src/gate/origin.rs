@@ -23,6 +23,10 @@ impl Origin {
         self.person.0 == Some(caller.id()) || self.person.1 == *caller.party().subject
     }
 
+    pub fn is_step(&self) -> bool {
+        self.credential == CredentialId::Step
+    }
+
     pub fn is(&self, caller: &Caller) -> bool {
         self.credential == caller.credential()
     }
@@ -31,8 +35,9 @@ impl Origin {
 impl Gatehouse {
     pub(super) async fn origin_of(&self, requester: &Requester) -> Result<Origin> {
         let Requester { caller, acting_as, is_nested, .. } = requester;
-        let person = match caller.credential() {
-            CredentialId::Token(token) => self.issuer_of(token).await?,
+        let person = match (requester.step(), caller.credential()) {
+            (Some(step), _) => step.person.clone(),
+            (_, CredentialId::Token(token)) => self.issuer_of(token).await?,
             _ => (Some(caller.id()), caller.party().subject.to_string()),
         };
         Ok(Origin {
@@ -60,6 +65,7 @@ impl Gatehouse {
             acting_as,
             right: crate::access::Right::ActAsAgent,
             is_nested,
+            parent_run: None,
         })
     }
 }

@@ -13,6 +13,8 @@ use crate::safeguards::{Finding, ScreeningMode, screen};
 use crate::secrets::Redactor;
 use crate::upstream::{Answer, Failure};
 
+pub const LABELS: &str = "gatehouse/labels";
+pub const SCREENING: &str = "gatehouse/screening";
 pub const MAY_HAVE_RUN: &str = "The call may have run, and Gatehouse will not send it again.";
 
 /// Whatever came from the upstream is redacted.
@@ -92,6 +94,37 @@ impl Outcome {
         }
     }
 
+    /// A result's structured content, or else its text, read as JSON if it is.
+    pub(crate) fn data(&self) -> Option<serde_json::Value> {
+        let Self::Result { json, is_error: false } = self else { return None };
+        let result = Object::parse(json)?;
+        let text = || {
+            Some(crate::protocol::text_of(&result))
+                .map(|text| serde_json::from_str(&text).unwrap_or_else(|_| text.into()))
+        };
+        result.read("structuredContent").or_else(text)
+    }
+
+    /// It is from a tool labelled untrusted, or screening flagged it.
+    pub(crate) fn is_suspect(&self) -> bool {
+        let Self::Result { json, .. } = self else { return false };
+        let is_marked = |result: Object| {
+            result.read::<Object>("_meta").is_some_and(|labels| labels.get(LABELS).or(labels.get(SCREENING)).is_some())
+        };
+        Object::parse(json).is_some_and(is_marked)
+    }
+
+    /// The outcome as its caller may have it, once it is on the record as it came.
+    pub(super) fn for_release(self, findings: &[Finding], is_withheld: bool, is_untrusted: bool) -> Self {
+        if is_withheld {
+            let message =
+                format!("The call ran, but its result is withheld: screening found {} in it.", Finding::list(findings));
+            return Self::Refused(Refusal::new(RefusalCode::ResultWithheld, message));
+        }
+        let flagged = if findings.is_empty() { self } else { self.marked(SCREENING, &findings) };
+        if is_untrusted { flagged.marked(LABELS, &[crate::safeguards::Label::Untrusted]) } else { flagged }
+    }
+
     /// Adds a label of ours to a result's `_meta`.
     pub(super) fn marked(self, key: &str, value: &impl Serialize) -> Self {
         self.edited(|result| {
@@ -132,7 +165,7 @@ impl Outcome {
         Self::Result { json: result.to_json(), is_error }
     }
 
-    pub(super) fn to_stored(&self) -> String {
+    pub(crate) fn to_stored(&self) -> String {
         json::text(&match self {
             Self::Result { json, is_error } => Stored::Result(json.into(), *is_error),
             Self::Error(error) => Stored::Error(error.into()),

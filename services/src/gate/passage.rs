@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use serde_json::value::RawValue;
 
+use super::Escort;
 use super::held::Holding;
 use super::judge::{Cleared, Judge};
 use super::limits::Slot;
 use super::{Call, CallReport, Outcome, Permit, Refusal, RefusalCode, Requester};
 use crate::access::TokenScope;
 use crate::audit::{Companion, Entry, Payload, Recorded, action};
-use crate::catalog::LiveTool;
+use crate::catalog::{LiveTool, Target};
+use crate::costs::{Money, Spend};
 use crate::ids::RunId;
 use crate::policy::Effect;
 use crate::safeguards::{Exposure, Finding, Label, Reading, ScreeningMode};
@@ -19,11 +21,15 @@ use crate::snapshot::Snapshot;
 use crate::time::Time;
 use crate::upstream::ProgressSender;
 use crate::{Gatehouse, Result};
+use std::sync::atomic::Ordering;
 
 /// Each further attempt needs something to change in the moment between deciding and committing.
 const MAX_DECISIONS: usize = 50;
 /// A call that comes just after a start waits this long for its server's first listing.
 const DISCOVERY_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A plan may wait days for a person, and must not forget meanwhile what it has read.
+const LONGEST_RUN: Duration = Duration::from_secs(366 * 24 * 3600);
 
 pub struct Passage<'a> {
     pub house: &'a Gatehouse,
@@ -32,6 +38,8 @@ pub struct Passage<'a> {
     pub run_id: RunId,
     pub started_at: Time,
     pub holding: Holding,
+    pub escort: Option<Arc<dyn Escort>>,
+    spend: Spend,
     /// Deciding again is not calling again.
     is_counted: bool,
 }
@@ -65,6 +73,7 @@ pub struct Arrival {
     pub entry: Entry,
     /// To commit before the outcome is released.
     pub flagged: Option<Arc<Exposure>>,
+    pub settlement: Option<Arc<dyn Companion>>,
 }
 
 impl<'a> Passage<'a> {
@@ -76,6 +85,8 @@ impl<'a> Passage<'a> {
             run_id: RunId::generate(),
             started_at: Time::now(),
             holding: Holding::default(),
+            escort: None,
+            spend: Spend::default(),
             is_counted: false,
         }
     }
@@ -106,6 +117,7 @@ impl<'a> Passage<'a> {
                 started_at: self.started_at,
                 ended_at: Time::now(),
                 outcome,
+                spend: self.spend,
             });
         }
     }
@@ -138,7 +150,7 @@ impl<'a> Passage<'a> {
         Ok((tool, judge.call(tool, Some(self.call.arguments())).await?))
     }
 
-    async fn send_now(&self, judge: &Judge<'_>, tool: &LiveTool, cleared: Cleared, slot: Slot) -> Result<Turn> {
+    async fn send_now(&mut self, judge: &Judge<'_>, tool: &LiveTool, cleared: Cleared, slot: Slot) -> Result<Turn> {
         let payload = self.opening_payload(judge, Some(tool), &cleared.findings);
         let entry = self.opening_entry(judge, Some(tool), action::RUN, payload).decided(Effect::Allow, cleared.rule());
         let departure = Departure { tool, arguments: self.call.arguments(), cleared, entry, slot, claim: None };
@@ -162,31 +174,23 @@ impl<'a> Passage<'a> {
     }
 
     /// The only place where a permit is made.
-    pub async fn send(&self, judge: &Judge<'_>, departure: Departure<'_>) -> Result<Arrival, Turn> {
-        let (Self { house, requester, call, .. }, Departure { tool, arguments, cleared, entry, slot, claim }) =
-            (self, departure);
-        let exposed = |readings: &mut dyn Iterator<Item = Reading>| {
-            house.exposures.of(
-                requester.organization,
-                judge.who.id,
-                &tool.full_name,
-                readings,
-                cleared.upstream.timeout,
-            )
-        };
+    pub async fn send(&mut self, judge: &Judge<'_>, departure: Departure<'_>) -> Result<Arrival, Turn> {
+        let (house, requester, call) = (self.house, self.requester, self.call);
+        let Departure { tool, arguments, cleared, entry, slot, claim } = departure;
         // With the decision and not the result, because progress and errors carry content too.
-        let exposure = exposed(&mut tool.labels().iter().filter_map(Reading::of));
+        let exposure =
+            self.exposure(judge, tool, tool.labels().iter().filter_map(Reading::of), cleared.upstream.timeout);
+        let reservation =
+            cleared.budgets.reserve(cleared.price, Money(tool.definition.last_cost.load(Ordering::Relaxed)));
         let (claim, turn) = claim.unzip();
-        let companions = claim.into_iter().chain(exposure.clone().map(|exposure| exposure as _)).collect();
-        let header = entry.header();
-        match house
-            .audit
-            .record(
-                Entry { instance_id: Some(house.audit.instance_id), ..entry },
-                Some(judge.snapshot.version),
-                companions,
-            )
-            .await
+        let companions = [
+            claim,
+            self.escort.as_ref().map(|escort| escort.with_decision()),
+            reservation.taking(),
+            exposure.clone().map(|it| it as _),
+        ];
+        let (header, entry) = (entry.header(), Entry { instance_id: Some(house.audit.instance_id), ..entry });
+        match house.audit.record(entry, Some(judge.snapshot.version), companions.into_iter().flatten().collect()).await
         {
             Ok(Recorded::Durably) => exposure.iter().for_each(|exposure| house.exposures.note_committed(exposure)),
             Ok(Recorded::Stale) => return Err(Turn::Again),
@@ -201,46 +205,57 @@ impl<'a> Passage<'a> {
         let answer = call.cancel.run_until_cancelled(cleared.upstream.send(permit)).await;
         drop(slot);
 
-        let mut outcome = Outcome::of(answer, &tool.connection.row.name, redactor);
+        let outcome = Outcome::of(answer, &tool.connection.row.name, redactor);
+        let spend = spend_on(&outcome, tool, cleared.price, judge.snapshot, sent_at);
+        self.spend = spend.clone().unwrap_or_default();
         let mode = judge.screening().results;
         let findings = outcome.screen(mode);
         let is_withheld = mode == ScreeningMode::Block && !findings.is_empty();
         let payload =
             Payload::new().with("duration_ms", &Time::now().millis_since(sent_at)).with_any("findings", &findings);
+        let payload = spend.iter().fold(payload, |payload, spend| payload.with("usage", spend));
         let (action, payload) = outcome.record(if is_withheld { payload.with("withheld", &true) } else { payload });
-        if is_withheld {
-            let message = format!(
-                "The call ran, but its result is withheld: screening found {} in it.",
-                Finding::list(&findings)
-            );
-            outcome = Outcome::Refused(Refusal::new(RefusalCode::ResultWithheld, message));
-        } else if !findings.is_empty() {
-            outcome = outcome.marked("gatehouse/screening", &findings);
-        }
-        if tool.labels().contains(&Label::Untrusted) {
-            outcome = outcome.marked("gatehouse/labels", &[Label::Untrusted]);
-        }
-        let flagged = exposed(
-            &mut (mode == ScreeningMode::Approve && !findings.is_empty()).then_some(Reading::Flagged).into_iter(),
-        );
-        Ok(Arrival { outcome, entry: header.followed_by(action, payload), flagged })
+        let flags = (mode == ScreeningMode::Approve && !findings.is_empty()).then_some(Reading::Flagged);
+        Ok(Arrival {
+            outcome: outcome.for_release(&findings, is_withheld, tool.labels().contains(&Label::Untrusted)),
+            entry: Entry { spend: spend.map(Box::new), ..header.followed_by(action, payload) },
+            flagged: self.exposure(judge, tool, flags.into_iter(), Duration::ZERO),
+            settlement: reservation.settling(self.spend.cost()),
+        })
+    }
+
+    fn exposure(
+        &self,
+        judge: &Judge,
+        tool: &LiveTool,
+        readings: impl Iterator<Item = Reading>,
+        call_may_take: Duration,
+    ) -> Option<Arc<Exposure>> {
+        let lasts_beyond_the_hour = if self.requester.step().is_some() { LONGEST_RUN } else { call_may_take };
+        self.house.exposures.of(
+            self.requester.organization,
+            judge.who.id,
+            &tool.full_name,
+            readings,
+            lasts_beyond_the_hour,
+        )
     }
 
     /// An outcome with nothing else to commit rides the next group, after the reply.
     pub async fn release(
         &self,
-        Arrival { outcome, entry, flagged }: Arrival,
+        Arrival { outcome, entry, flagged, settlement }: Arrival,
         settle: Option<Arc<dyn Companion>>,
     ) -> Outcome {
         let is_flagged = flagged.is_some();
-        let companions: Vec<_> = flagged.map(|exposure| exposure as _).into_iter().chain(settle).collect();
+        let escort = self.escort.as_ref().map(|escort| escort.with_outcome(&outcome, &self.spend));
+        let companions: Vec<_> =
+            [flagged.map(|exposure| exposure as _), settlement, settle, escort].into_iter().flatten().collect();
         if companions.is_empty() {
             self.house.audit.record_soon(entry);
         } else if self.house.audit.record_outcome(entry, companions).await.is_err() && is_flagged {
-            return Outcome::Refused(Refusal::new(
-                RefusalCode::ResultWithheld,
-                "The call ran, but its result is withheld: Gatehouse could not write its audit log.",
-            ));
+            let message = "The call ran, but its result is withheld: Gatehouse could not write its audit log.";
+            return Outcome::Refused(Refusal::new(RefusalCode::ResultWithheld, message));
         }
         outcome
     }
@@ -282,8 +297,27 @@ impl<'a> Passage<'a> {
             |tool| tool.full_name.as_ref().into(),
         );
         let draft = Entry::draft(self.requester.organization, &judge.who.party, action, &target, payload);
-        Entry { environment_id: Some(self.requester.environment), run_id: Some(self.run_id), ..draft }
+        Entry {
+            environment_id: Some(self.requester.environment),
+            run_id: Some(self.run_id),
+            parent_run_id: self.requester.parent_run,
+            ..draft
+        }
     }
+}
+
+/// `None` for a call that has no price and reports no usage.
+fn spend_on(outcome: &Outcome, tool: &LiveTool, price: Money, snapshot: &Snapshot, at: Time) -> Option<Spend> {
+    let reported = match outcome {
+        Outcome::Refused(refusal) if !refusal.code.may_have_run() => return None,
+        // Behind a connection to this gateway, the inner call has been counted.
+        Outcome::Result { json, .. } if tool.connection.target != Target::ThisGateway => {
+            Spend::reported_in(json, snapshot, at)
+        }
+        _ => None,
+    };
+    reported.iter().for_each(|reported| tool.definition.last_cost.store(reported.cost().0, Ordering::Relaxed));
+    (reported.is_some() || price > Money::ZERO).then(|| Spend { call_cost: price, ..reported.unwrap_or_default() })
 }
 
 impl Gatehouse {

@@ -50,6 +50,7 @@ pub enum RefusalCode {
     /// It expired, was withdrawn, or was used long ago.
     ApprovalEnded,
     TooManyApprovals,
+    BudgetExceeded,
     RateLimited,
     TooManyCalls,
     AuditUnavailable,
@@ -63,8 +64,17 @@ pub enum RefusalCode {
     ResultWithheld,
 }
 
+impl RefusalCode {
+    pub(crate) fn may_have_run(self) -> bool {
+        matches!(
+            self,
+            Self::OutcomeUnknown | Self::Timeout | Self::Cancelled | Self::StillRunning | Self::ResultWithheld
+        )
+    }
+}
+
 impl Refusal {
-    pub(super) fn new(code: RefusalCode, message: impl Into<String>) -> Self {
+    pub(crate) fn new(code: RefusalCode, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), rule: None, rule_id: None, retry_after_seconds: None, waiting: None }
     }
 

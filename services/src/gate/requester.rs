@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::Limits;
 use crate::access::{Caller, Identity, LiveAgent, Right, TokenScope};
 use crate::audit::Party;
-use crate::ids::{AgentId, EnvironmentId, OrganizationId};
+use crate::ids::{AgentId, EnvironmentId, OrganizationId, RunId};
+use crate::plans::StepIdentity;
 use crate::policy::Principal;
 use crate::resource::Named;
 use crate::snapshot::Snapshot;
@@ -31,6 +32,8 @@ pub struct Requester {
     pub(super) right: Right,
     /// The call came through a connection that points at this gateway.
     pub(super) is_nested: bool,
+    /// The run of the plan, or of the agent, that its calls are part of.
+    pub(super) parent_run: Option<RunId>,
 }
 
 /// A requester as one snapshot sees it.
@@ -93,7 +96,25 @@ impl Gatehouse {
                 (snapshot, environment, acting_as)
             }
         };
-        Ok(Requester { caller, organization: snapshot.id(), environment, acting_as, right, is_nested: false })
+        Ok(Requester {
+            caller,
+            organization: snapshot.id(),
+            environment,
+            acting_as,
+            right,
+            is_nested: false,
+            parent_run: None,
+        })
+    }
+
+    /// Counts a request in words against the caller's rate limit, since each may cost a model's call.
+    pub(crate) fn count_request(&self, requester: &Requester, snapshot: &Snapshot) -> Result<Party> {
+        let who = requester.in_snapshot(snapshot)?;
+        let throttled = |refusal: super::Refusal| Error::Throttled {
+            message: refusal.message,
+            seconds: refusal.retry_after_seconds.unwrap_or(1),
+        };
+        self.meters.count_call(who.id, who.limits).map(|()| who.party).map_err(throttled)
     }
 
     /// Reads no database. If it is stale, the audit commit says so.
@@ -123,6 +144,29 @@ impl Requester {
         self.caller.require_scope(scope)
     }
 
+    pub(crate) fn of_step(step: StepIdentity) -> Self {
+        let (organization, environment, parent_run) =
+            (step.plan.row.organization_id, step.plan.row.environment_id, Some(step.run));
+        let caller = Caller::new(Identity::Step(step.into()));
+        Self {
+            caller,
+            organization,
+            environment,
+            acting_as: None,
+            right: Right::ActAsAgent,
+            is_nested: false,
+            parent_run,
+        }
+    }
+
+    pub(super) fn step(&self) -> Option<&StepIdentity> {
+        if let Identity::Step(step) = &self.caller.identity { Some(step) } else { None }
+    }
+
+    pub(crate) fn under(self, run: RunId) -> Self {
+        Self { parent_run: Some(run), ..self }
+    }
+
     pub(crate) fn nested(self) -> Self {
         Self { is_nested: true, ..self }
     }
@@ -146,6 +190,17 @@ impl Requester {
         let (user, name) = match &caller.identity {
             Identity::Agent(token) => {
                 return token.agent_in(snapshot).map(|agent| as_agent(agent, caller.with_claim(&agent.subject)));
+            }
+            // Limits, approvals and flow control attach to the run, so what one step has read counts for the next.
+            Identity::Step(step) => {
+                let principal = Principal::Step { name: &step.name };
+                return Ok(Who {
+                    id: step.run.0,
+                    principal,
+                    unnarrowed: None,
+                    party: step.party.clone(),
+                    limits: Limits::default(),
+                });
             }
             Identity::User { id, email, .. } => (Some(*id), email),
             Identity::ServiceKey { name, .. } => (None, name),

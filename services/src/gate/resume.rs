@@ -51,6 +51,9 @@ impl Gatehouse {
             true => caller.require_scope(TokenScope::Run)?,
             false => caller.require(&snapshot, Right::ActAsAgent)?,
         }
+        if row.request.origin.is_step() {
+            return Err(Error::Conflict("this call belongs to a plan's run, which goes on by itself".into()));
+        }
         if !row.takes_repeats() {
             return Err(Error::Conflict(format!("the request is {} already", row.status_now())));
         }
@@ -114,7 +117,7 @@ impl Gatehouse {
         executor: Option<Arc<str>>,
     ) -> Result<impl Future<Output = Result<CallReport>> + use<>> {
         let requester = match self.asker_of(row, &*self.fresh_snapshot(row.organization_id).await?).await? {
-            Ok(requester) => requester,
+            Ok(requester) => Requester { parent_run: row.request.parent_run_id, ..requester },
             Err(flaw) => {
                 self.cancel_request(row, "system", &flaw, Some(self.seal_outcome(row, &ended(&flaw)))).await?;
                 return Err(Error::Conflict(flaw));

@@ -57,10 +57,7 @@ impl DataFolder {
 
     /// Makes the folder, and holds it for this process until the file is dropped.
     pub(super) fn lock(&self) -> Result<File> {
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&self.0).map_err(|cause| cannot_write(&self.0, &cause))?;
+        self.make()?;
         let lock = self.open_private(LOCK)?;
         // A command that is looking for the server holds the lock for an instant.
         for _ in 0..10 {
@@ -79,6 +76,17 @@ impl DataFolder {
         )))
     }
 
+    pub fn is_used(&self) -> bool {
+        [DATABASE, CLI_CREDENTIAL].iter().any(|name| self.0.join(name).exists())
+    }
+
+    fn make(&self) -> Result<()> {
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&self.0).map_err(|cause| cannot_write(&self.0, &cause))
+    }
+
     fn open_private(&self, name: &str) -> Result<File> {
         let mut options = OpenOptions::new();
         #[cfg(unix)]
@@ -95,7 +103,8 @@ impl DataFolder {
     }
 
     /// Whole or not at all, and on disk before it returns: data may be encrypted under it the next moment.
-    fn write(&self, name: &str, text: &str) -> Result<()> {
+    pub fn write(&self, name: &str, text: &str) -> Result<()> {
+        self.make()?;
         let write = || -> io::Result<()> {
             let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
             writeln!(file, "{text}")?;

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Gatehouse, Settings};
 use crate::access::Caller;
 use crate::audit::{Chain, Entry, Payload};
-use crate::database::rows::{approval_content, environment, organization, secret, signing_key};
+use crate::database::rows::{approval_content, environment, organization, plan_run, provider, secret, signing_key};
 use crate::database::{self, Database};
 use crate::ids::{ApprovalId, OrganizationId};
 use crate::secrets::Vault;
@@ -116,7 +116,17 @@ async fn reencrypt(transaction: &DatabaseTransaction, vault: &Vault) -> Result<u
         webhook.sealed_secret.iter_mut().chain([&mut webhook.sealed_url]).for_each(&mut again);
         database::update(transaction, row).await?;
     }
+    for mut row in provider::Entity::find().all(transaction).await? {
+        row.sealed_key.iter_mut().for_each(&mut again);
+        database::update(transaction, row).await?;
+    }
     // One at a time, since each may be large.
+    let runs = plan_run::Entity::find().select_only().column(plan_run::Column::Id);
+    for id in runs.into_tuple::<crate::ids::RunId>().all(transaction).await? {
+        let Some(mut row) = plan_run::Entity::find_by_id(id).lock_exclusive().one(transaction).await? else { continue };
+        row.call_state.iter_mut().chain([&mut row.sealed_progress]).for_each(&mut again);
+        database::update(transaction, row).await?;
+    }
     let approvals = approval_content::Entity::find().select_only().column(approval_content::Column::Id);
     for id in approvals.into_tuple::<ApprovalId>().all(transaction).await? {
         let Some(mut row) = approval_content::Entity::find_by_id(id).one(transaction).await? else { continue };

@@ -22,6 +22,7 @@ use crate::approvals::Changes;
 use crate::audit::AuditWriter;
 use crate::database::Database;
 use crate::gate::Meters;
+use crate::plans::Workers;
 use crate::safeguards::Exposures;
 use crate::secrets::{SigningKeys, Vault};
 use crate::snapshot::Snapshots;
@@ -44,6 +45,7 @@ pub struct Gatehouse {
     pub(crate) passwords: Passwords,
     pub(crate) snapshots: Snapshots,
     pub(crate) meters: Meters,
+    pub(crate) workers: Workers,
     pub(crate) exposures: Exposures,
     pub(crate) approval_changes: Changes,
     /// Held while an approval is being used up.
@@ -87,6 +89,7 @@ impl Gatehouse {
             passwords: Passwords::default(),
             snapshots: Snapshots::default(),
             meters: Meters::default(),
+            workers: Workers::default(),
             exposures: Exposures::default(),
             approval_changes: Changes::default(),
             claiming: tokio::sync::Mutex::default(),
@@ -105,6 +108,7 @@ impl Gatehouse {
             house.settings.data.save_cli_credential(&house.cli_credential)?;
         }
         house.background.spawn(house.clone().keep_house());
+        house.background.spawn(house.clone().work_on_plans());
         Ok((house, superuser))
     }
 

@@ -13,6 +13,7 @@ pub struct Settings {
     pub database_url: Option<SecretString>,
     /// Without it the key is made on a first start, and kept in the data folder.
     pub master_key: Option<SecretString>,
+    pub vendor_keys: Vec<crate::models::VendorKey>,
     pub listen: SocketAddr,
     /// Where people and clients reach the gateway, with no slash at the end. Links begin with it.
     pub public_url: String,

@@ -10,7 +10,7 @@ use super::{ArgumentRule, ArgumentType, Arguments, number};
 use crate::{Error, Result};
 
 #[derive(Debug)]
-pub(super) struct ArgumentCheck {
+pub(crate) struct ArgumentCheck {
     pub name: String,
     bounds: Vec<Bound>,
 }
@@ -58,12 +58,28 @@ impl ArgumentCheck {
             let message = "a policy requires every argument that it lists; test an optional one in `when`, with has()";
             return Err(Error::invalid("required", message));
         }
+        Self::compile_bounds(name, rule)
+    }
+
+    /// Leaves `required` to the caller. In a plan's grant, an argument may be optional or have no bounds.
+    pub fn compile_bounds(name: &str, rule: &ArgumentRule) -> Result<Self> {
         let check = Self { name: name.into(), bounds: bounds(rule)? };
         check.refuse_contradictions(rule)?;
         Ok(check)
     }
 
-    pub fn judge(&self, arguments: &Arguments) -> Fit<'_> {
+    /// Each bound that the argument breaks, as the user's word for it and the end of "argument x must ...".
+    pub fn violations(&self, arguments: &Arguments) -> Vec<(&'static str, &str)> {
+        let Some(value) = arguments.value().get(&self.name).filter(|_| !self.bounds.is_empty()) else {
+            return Vec::new();
+        };
+        if let Fit::Unjudgeable(requirement) = self.judge(arguments) {
+            return vec![("type", requirement)];
+        }
+        self.bounds.iter().filter_map(|bound| Some((bound.field, bound.judge(value).requirement()?))).collect()
+    }
+
+    pub(super) fn judge(&self, arguments: &Arguments) -> Fit<'_> {
         match arguments.value().get(&self.name) {
             None => Fit::Unjudgeable("be given"),
             Some(_) if arguments.is_rounded(&self.name) => {

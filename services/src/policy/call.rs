@@ -20,6 +20,10 @@ pub enum Principal<'a> {
         name: &'a str,
         role: Role,
     },
+    /// A step of a plan. Only its grants allow it anything, so policies can only restrict it.
+    Step {
+        name: &'a str,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -154,7 +154,7 @@ impl Condition {
             }
             Self::Tags(required) => Some(match setting.principal {
                 Principal::Agent { tags, .. } => required.iter().all(|tag| tags.contains(tag)),
-                Principal::Person { .. } => false,
+                Principal::Person { .. } | Principal::Step { .. } => false,
             }),
             Self::MaxSizeMb(_) | Self::Window(_) => None,
         }

@@ -81,6 +81,7 @@ impl Decision {
             Principal::Agent { name, .. } => {
                 format!("No rule allows the agent {name} to call {tool}. Ask an administrator to allow it.")
             }
+            Principal::Step { name } => format!("Only a grant in its plan can allow the step {name} to call {tool}."),
             Principal::Person { name, role, .. } => format!(
                 "No rule allows {name} to call {tool}. A user or key needs a policy that is bound to that user \
                  or to the role {role}."

@@ -26,7 +26,7 @@ pub(super) fn misspelled<'p>(path: &'p [Step], value: &Value) -> Option<&'p str>
     }
 }
 
-pub(super) fn differ_only_in_case(one: &str, other: &str) -> bool {
+pub(crate) fn differ_only_in_case(one: &str, other: &str) -> bool {
     one != other && one.chars().map(fold).eq(other.chars().map(fold))
 }
 

@@ -23,12 +23,16 @@ mod tests;
 mod tool_rules;
 mod when;
 
+pub(crate) use argument_check::ArgumentCheck;
 pub use arguments::Arguments;
 pub use call::{Principal, ToolFacts};
 pub use conditions::{Conditions, TimeWindow};
 pub use decision::Decision;
+pub(crate) use key_case::differ_only_in_case;
 pub use rule::Rule;
 pub use set::{Binding, Override, Place, Policy, PolicySet};
 pub use spec::{ArgumentRule, ArgumentType, Effect, RuleSpec};
+pub(crate) use terms::MAX_SECONDS as MAX_APPROVAL_SECONDS;
 pub use terms::{Approver, Terms};
 pub use tool_rules::ToolRules;
+pub(crate) use when::StepWhen;

@@ -117,6 +117,7 @@ impl PlacedRule {
         let holds = |binding| self.bindings.binary_search(&binding).is_ok();
         match principal {
             Principal::Agent { id, .. } => self.bindings.is_empty() || holds(Binding::Agent(id)),
+            Principal::Step { .. } => self.bindings.is_empty() && self.rule.effect != Effect::Allow,
             Principal::Person { .. } if self.bindings.is_empty() => self.rule.effect != Effect::Allow,
             Principal::Person { user, role, .. } => {
                 holds(Binding::Role(role)) || user.is_some_and(|user| holds(Binding::User(user)))

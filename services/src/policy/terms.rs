@@ -7,7 +7,7 @@ use crate::access::Role;
 use crate::{Error, Result};
 
 const DEFAULT_SECONDS: u32 = 3600;
-const MAX_SECONDS: u32 = 30 * 24 * 3600;
+pub(crate) const MAX_SECONDS: u32 = 30 * 24 * 3600;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Terms {

@@ -75,8 +75,17 @@ impl ToolRules {
         Decision { set_aside, approval_rules, ..decision }
     }
 
-    /// `Ok` if some call by this caller could be allowed or approved, and otherwise why none could.
-    pub fn listing(&self, principal: Principal) -> Result<(), Decision> {
+    /// What the deny and approve rules say of a call that something else has granted. `None` if none fires.
+    pub fn restrictions(&self, principal: Principal, arguments: &Arguments, now: Timestamp) -> Option<Decision> {
+        let call = Call { setting: self.setting(principal), arguments, now };
+        let Tally { denies, needs_approval, set_aside, approval_rules, .. } = self.tally(&call);
+        let effect = if denies.is_some() { Effect::Deny } else { Effect::Approve };
+        let (rule, verdict) = denies.or(needs_approval)?;
+        Some(Decision { set_aside, approval_rules, ..Decision::restricted(effect, &call.setting.tool, rule, verdict) })
+    }
+
+    /// The denial that every call by this caller would get, if there is one.
+    pub fn always_denied(&self, principal: Principal) -> Option<Decision> {
         let setting = self.setting(principal);
         let may_match = |rule: &Rule| !matches!(rule.reach(&setting), Reach::None(_));
         let denies_every_call = |placed: &&PlacedRule| {
@@ -84,10 +93,17 @@ impl ToolRules {
                 && matches!(placed.rule.reach(&setting), Reach::Every)
                 && !self.overriders_of(placed).any(may_match)
         };
-        if let Some(placed) = self.candidates(principal).map(|candidate| &*candidate.placed).find(denies_every_call) {
-            return Err(Decision::restricted(Effect::Deny, &setting.tool, &placed.rule, Verdict::Matches));
+        let placed = self.candidates(principal).map(|candidate| &*candidate.placed).find(denies_every_call)?;
+        Some(Decision::restricted(Effect::Deny, &setting.tool, &placed.rule, Verdict::Matches))
+    }
+
+    /// `Ok` if some call by this caller could be allowed or approved, and otherwise why none could.
+    pub fn listing(&self, principal: Principal) -> Result<(), Decision> {
+        if let Some(denial) = self.always_denied(principal) {
+            return Err(denial);
         }
-        if self.grants(principal).any(|rule| may_match(rule)) {
+        let setting = self.setting(principal);
+        if self.grants(principal).any(|rule| !matches!(rule.reach(&setting), Reach::None(_))) {
             return Ok(());
         }
         let misses = self.grants(principal).filter_map(|rule| match rule.reach(&setting) {
@@ -158,7 +174,7 @@ impl ToolRules {
     fn candidates(&self, principal: Principal) -> impl Iterator<Item = &Candidate> {
         let private = match principal {
             Principal::Agent { id, .. } => self.private.get(&id),
-            Principal::Person { .. } => None,
+            Principal::Person { .. } | Principal::Step { .. } => None,
         };
         private.into_iter().flatten().chain(self.shared.iter().filter(move |it| it.placed.applies_to(principal)))
     }

@@ -4,6 +4,7 @@ mod arguments;
 mod design;
 mod model;
 mod refusals;
+mod steps;
 mod when;
 
 use std::collections::BTreeMap;

@@ -1,5 +1,6 @@
 //! A rule's `when`: an expression in CEL.
 
+mod step;
 mod survey;
 mod values;
 
@@ -9,7 +10,9 @@ use cel::{Context, Env, ExecutionError, IdedExpr, RuntimeOptions};
 use jiff::Timestamp;
 use regex::Regex;
 
+pub(crate) use self::step::StepWhen;
 use self::survey::Reads;
+use self::values::Variable;
 use super::call::{Call, Setting};
 use super::key_case::Step;
 use super::{Arguments, Principal, ToolFacts};
@@ -51,15 +54,19 @@ pub(super) enum Failure<'r> {
 
 impl When {
     pub fn compile(source: &str) -> Result<Self> {
+        let when = Self::compile_over(Variable::OF_RULES, source)?;
+        when.rehearse().map_err(|message| Error::invalid("when", message))?;
+        Ok(when)
+    }
+
+    fn compile_over(variables: &'static [Variable], source: &str) -> Result<Self> {
         let invalid = |message: String| Error::invalid("when", message);
         if source.trim().is_empty() || source.chars().count() > MAX_CHARACTERS {
             return Err(invalid(format!("an expression has 1 to {MAX_CHARACTERS} characters")));
         }
         let mut expression = parse_on_a_large_stack(source)?.map_err(invalid)?;
-        let (reads, regexes) = survey::survey(&mut expression).map_err(invalid)?;
-        let when = Self { source: source.into(), expression, reads, regexes: regexes.into() };
-        when.rehearse().map_err(invalid)?;
-        Ok(when)
+        let (reads, regexes) = survey::survey(&mut expression, variables).map_err(invalid)?;
+        Ok(Self { source: source.into(), expression, reads, regexes: regexes.into() })
     }
 
     /// The ways into the arguments that the expression spells out.
@@ -118,6 +125,10 @@ impl When {
                 context.add_variable_as_val(variable.name(), value);
             }
         }
+        self.resolve(context)
+    }
+
+    fn resolve(&self, mut context: Context) -> cel::ResolveResult {
         if !self.regexes.is_empty() {
             let regexes = self.regexes.clone();
             let matches = move |text: Arc<String>, index: u64| {

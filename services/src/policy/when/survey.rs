@@ -8,6 +8,7 @@ use cel::common::ast::operators::*;
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue};
 use regex::Regex;
 
+use super::step::{self, DIFFERS, EXISTS, SAME};
 use super::values::Variable;
 use super::{LANGUAGE, MATCHES_COMPILED, MAX_NESTING};
 use crate::policy::key_case::Step;
@@ -31,13 +32,17 @@ pub(super) struct Reads {
     /// The arguments that `has` or `in` asks about.
     pub presences: BTreeSet<String>,
     pub paths: Vec<Vec<Step>>,
+    /// The steps of a plan that are named.
+    pub steps: BTreeSet<String>,
+    /// The paths that `exists` asks about, as JSON pointers.
+    pub probes: Vec<String>,
 }
 
-pub(super) fn survey(expression: &mut IdedExpr) -> Result<(Reads, Vec<Regex>), String> {
+pub(super) fn survey(expression: &mut IdedExpr, variables: &'static [Variable]) -> Result<(Reads, Vec<Regex>), String> {
     if matches!(&expression.expr, Expr::Call(call) if ARITHMETIC.contains(&call.func_name.as_str())) {
         return Err(NOT_BOOLEAN.into());
     }
-    let mut survey = Survey::default();
+    let mut survey = Survey { variables, ..Survey::default() };
     survey.read(expression)?;
     Ok((survey.reads, survey.regexes))
 }
@@ -51,6 +56,7 @@ struct Origin {
 
 #[derive(Default)]
 struct Survey {
+    variables: &'static [Variable],
     reads: Reads,
     regexes: Vec<Regex>,
     /// The variables of the enclosing macros, innermost last.
@@ -62,12 +68,15 @@ impl Survey {
     /// Visits an expression whose whole value is used.
     fn read(&mut self, expression: &mut IdedExpr) -> Result<Option<Origin>, String> {
         let origin = self.visit(expression)?;
-        self.note(origin.as_ref(), false);
+        self.note(origin.as_ref(), false)?;
         Ok(origin)
     }
 
-    fn note(&mut self, origin: Option<&Origin>, only_presence: bool) {
-        let Some(Origin { variable: Variable::Args, path }) = origin else { return };
+    fn note(&mut self, origin: Option<&Origin>, only_presence: bool) -> Result<(), String> {
+        if let Some(Origin { variable: Variable::Steps, path }) = origin {
+            self.reads.steps.insert(step::named_by(path)?.into());
+        }
+        let Some(Origin { variable: Variable::Args, path }) = origin else { return Ok(()) };
         match path.as_slice() {
             [Step::Key(name)] if only_presence => _ = self.reads.presences.insert(name.clone()),
             [Step::Key(name), ..] => _ = self.reads.values.insert(name.clone()),
@@ -76,6 +85,7 @@ impl Survey {
         if !self.reads.paths.contains(path) {
             self.reads.paths.push(path.clone());
         }
+        Ok(())
     }
 
     fn visit(&mut self, expression: &mut IdedExpr) -> Result<Option<Origin>, String> {
@@ -113,24 +123,26 @@ impl Survey {
         if let Some((_, origin)) = self.locals.iter().rfind(|(local, _)| local == name) {
             return Ok(origin.clone());
         }
-        if let Some(variable) = Variable::ALL.into_iter().find(|variable| variable.name() == name) {
+        if let Some(variable) = self.variables.iter().copied().find(|variable| variable.name() == name) {
             self.reads.variables.insert(variable);
             return Ok(Some(Origin { variable, path: Vec::new() }));
         }
         if LANGUAGE.types().find_type(name).is_some() {
             return Ok(None);
         }
-        Err(format!("there is no variable `{name}`; use {}", Variable::ALL.map(Variable::name).join(", ")))
+        let names: Vec<_> = self.variables.iter().map(|variable| variable.name()).collect();
+        Err(format!("there is no variable `{name}`; use {}", names.join(", ")))
     }
 
     fn presence(&mut self, container: &mut IdedExpr, key: &str) -> Result<Option<Origin>, String> {
         let member = descend(self.visit(container)?, Step::Key(key.into()))?;
-        self.note(member.as_ref(), true);
+        self.note(member.as_ref(), true)?;
         Ok(None)
     }
 
     fn call(&mut self, call: &mut CallExpr) -> Result<Option<Origin>, String> {
         let name = call.func_name.as_str();
+        let is_of_step = self.variables == Variable::OF_STEPS;
         match (name, call.args.as_mut_slice()) {
             (INDEX, [container, index]) => {
                 self.read(index)?;
@@ -142,6 +154,18 @@ impl Survey {
                 let origins = (self.read(left)?, self.read(right)?);
                 refuse_impossible_choice(origins.0, right)?;
                 refuse_impossible_choice(origins.1, left)?;
+                if is_of_step && name != IN {
+                    call.func_name = if name == EQUALS { SAME } else { DIFFERS }.into();
+                }
+                Ok(None)
+            }
+            ("exists", [path]) if is_of_step && call.target.is_none() => {
+                let pointer = self.read(path)?.and_then(|_| step::pointer(path));
+                let pointer =
+                    pointer.filter(|pointer| pointer.split('/').nth(1).is_some_and(|root| !self.is_local(root)));
+                path.expr = Expr::Literal(LiteralValue::UInt((self.reads.probes.len() as u64).into()));
+                self.reads.probes.push(pointer.ok_or("exists takes a path, as in exists(event.data.items[0].id)")?);
+                call.func_name = EXISTS.into();
                 Ok(None)
             }
             ("matches", _) => self.matches(call),
@@ -150,6 +174,10 @@ impl Survey {
                 self.read_all(call.target.as_deref_mut().into_iter().chain(&mut call.args))
             }
         }
+    }
+
+    fn is_local(&self, name: &str) -> bool {
+        self.locals.iter().any(|(local, _)| local == name)
     }
 
     fn matches(&mut self, call: &mut CallExpr) -> Result<Option<Origin>, String> {

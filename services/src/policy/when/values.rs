@@ -21,10 +21,13 @@ pub(super) enum Variable {
     Caller,
     Environment,
     Now,
+    Event,
+    Steps,
 }
 
 impl Variable {
-    pub const ALL: [Self; 5] = [Self::Args, Self::Tool, Self::Caller, Self::Environment, Self::Now];
+    pub const OF_RULES: &[Self] = &[Self::Args, Self::Tool, Self::Caller, Self::Environment, Self::Now];
+    pub const OF_STEPS: &[Self] = &[Self::Event, Self::Steps];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -33,13 +36,15 @@ impl Variable {
             Self::Caller => "caller",
             Self::Environment => "environment",
             Self::Now => "now",
+            Self::Event => "event",
+            Self::Steps => "steps",
         }
     }
 
     /// `None` if any field may be there.
     pub fn fields(self) -> Option<&'static [&'static str]> {
         match self {
-            Self::Args => None,
+            Self::Args | Self::Event | Self::Steps => None,
             Self::Tool => Some(&["name", "connection", "class"]),
             Self::Caller => Some(&["name", "kind", "role"]),
             Self::Environment | Self::Now => Some(&[]),
@@ -50,7 +55,7 @@ impl Variable {
     pub fn choices(self, field: &str) -> Option<&'static [&'static str]> {
         match (self, field) {
             (Self::Tool, "class") => Some(&["read", "write", "destructive"]),
-            (Self::Caller, "kind") => Some(&["agent", "user", "key"]),
+            (Self::Caller, "kind") => Some(&["agent", "user", "key", "step"]),
             (Self::Caller, "role") => Some(&["viewer", "analyst", "operator", "admin", ""]),
             _ => None,
         }
@@ -74,11 +79,13 @@ pub(super) fn of<'a>(
         Variable::Caller => {
             let (name, kind, role) = match principal {
                 Principal::Agent { name, .. } => (name, "agent", String::new()),
+                Principal::Step { name } => (name, "step", String::new()),
                 Principal::Person { user: Some(_), name, role } => (name, "user", role.to_string()),
                 Principal::Person { user: None, name, role } => (name, "key", role.to_string()),
             };
             map([("name", string(name)), ("kind", string(kind)), ("role", string(role))])
         }
+        Variable::Event | Variable::Steps => return None,
         Variable::Environment => string(environment),
         // By way of text, so that this crate need not depend on the library's own time type.
         Variable::Now => Box::<dyn Val>::try_from(cel::Value::Timestamp(call?.1.to_string().parse().ok()?)).ok()?,
@@ -94,7 +101,7 @@ fn arguments<'a>(reads: &'a Reads, sent: &'a Value) -> CelValue<'a> {
     map(read.chain(tested.map(|name| (name.as_str(), convert(&Value::Null)))))
 }
 
-fn convert(value: &Value) -> CelValue<'_> {
+pub(super) fn convert(value: &Value) -> CelValue<'_> {
     match value {
         Value::Null => Box::new(CelNull),
         Value::Bool(boolean) => Box::new(CelBool::from(*boolean)),

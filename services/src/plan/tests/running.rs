@@ -1,0 +1,85 @@
+use super::*;
+
+#[test]
+fn conditions_neither_coerce_nor_guess() {
+    let event = json!({"data": {"text": "steps.look-up", "none": null}});
+    let outputs = json!({"look-up": {"days": 4, "items": [{"id": "a"}]}});
+    for (when, expected) in [
+        ("steps.look-up.output.days > 3", Some(true)),
+        ("steps.look-up.output.days > 4.5", Some(false)),
+        ("steps.look-up.output.days == 4.0", Some(true)),
+        ("steps.look-up.output.days != 4", Some(false)),
+        (r#"steps.look-up.output.items[0].id in ["a", "b"]"#, Some(true)),
+        (r#"steps.look-up.output.items.exists(item, item.id == "a")"#, Some(true)),
+        (r#"event.data.text == "steps.look-up""#, Some(true)),
+        (r#"event.data.text.matches("^steps")"#, Some(true)),
+        ("event.data.none == null && event.data.text != null", Some(true)),
+        ("exists(steps.look-up.output.items[0].id)", Some(true)),
+        ("exists(steps.look-up.output.items[1].id)", Some(false)),
+        ("exists(event.a.b.c) && event.a.b.c > 1", Some(false)),
+        ("!exists(event.data.text.length)", Some(true)),
+        ("event.data.missing == 1", None),
+        (r#"steps.look-up.output.days == "4""#, None),
+        (r#"steps.look-up.output.days != "4""#, None),
+        ("event.data.text > 3", None),
+        ("event.data.text", None),
+    ] {
+        let condition = plan("", &format!("when: '{when}'")).steps[1].when.clone().unwrap();
+        let answer = condition.holds(&event, outputs.as_object().unwrap());
+        assert_eq!(answer.clone().ok(), expected, "{when}: {answer:?}");
+    }
+}
+
+#[test]
+fn a_bad_handover_names_the_field_and_not_its_value() {
+    let top = "schemas: {Days: {$ref: '#/$defs/n', $defs: {n: {type: integer}}}}";
+    let plan = plan(top, "input: {schema: {required: [days], properties: {days: {$ref: '#/schemas/Days'}}}}");
+    let handover = plan.steps[1].input_schema.as_ref().unwrap();
+    assert_eq!(*handover.schema(), json!({"required": ["days"], "properties": {"days": {"type": "integer"}}}));
+    assert_eq!(handover.check(&json!({"days": 1})), Ok(()));
+    for value in [json!({}), json!({"days": "secret"})] {
+        let complaint = handover.check(&value).unwrap_err();
+        assert!(complaint.contains("\"days\"") && !complaint.contains("secret"), "{complaint}");
+    }
+}
+
+#[test]
+fn placeholders_keep_their_types() {
+    let call = "{server: s, tool: t, args: {n: '{{input.n}}', all: ['n={{ input.n }}', '{{event.list[0]}}']}}";
+    let plan = plan("", &format!("simulation: {{responses: [{{text: 'Got {{{{input}}}}', toolCalls: [{call}]}}]}}"));
+    let response = &plan.steps[1].simulation[0];
+    let rendered = response.render(&json!({"input": {"n": 2}, "event": {"list": ["{{input}}"]}})).unwrap();
+    assert_eq!(rendered.text, r#"Got {"n":2}"#);
+    assert_eq!(rendered.tool_calls, [("s".into(), "t".into(), json!({"n": 2, "all": ["n=2", "{{input}}"]}))]);
+    assert_eq!(response.render(&json!({})).unwrap_err(), "the placeholder {{input.n}} has no value");
+}
+
+#[test]
+fn a_schedule_follows_its_time_zone() {
+    let plan = plan("triggers: [{type: cron, schedule: '0 9 * * 1-5', timezone: Europe/Berlin}]", "");
+    let Trigger::Cron(schedule) = &plan.triggers[0] else { panic!() };
+    for (after, next) in
+        [("2026-03-27T07:59:59.5Z", "2026-03-27T08:00:00Z"), ("2026-03-27T08:00:00Z", "2026-03-30T07:00:00Z")]
+    {
+        assert_eq!(schedule.next_after(after.parse().unwrap()).unwrap().to_string(), next);
+    }
+}
+
+#[test]
+fn ticket_triage_carries_any_text_from_the_event_to_the_ticket() {
+    let plan = Plan::read(TICKET_TRIAGE).unwrap();
+    assert_problems(&plan.advice(&[]), &[]);
+    let mut request = json!({"customer_id": "C1", "subject": "A \"late\" parcel", "description": "One\nC:\\two"});
+    let (mut input, mut outputs) = (request.clone(), serde_json::Map::new());
+    for step in &plan.steps[..2] {
+        let text = step.simulation.last().unwrap().render(&json!({"input": input})).unwrap().text;
+        let output: Value = serde_json::from_str(&text).unwrap();
+        step.output_schema.as_ref().unwrap().check(&output).unwrap();
+        input = json!({step.id.clone(): output});
+        outputs.insert(step.id.clone(), output);
+    }
+    let action = &plan.steps[2];
+    assert_eq!(action.when.as_ref().unwrap().holds(&json!({}), &outputs), Ok(true));
+    request["priority"] = "normal".into();
+    assert_eq!(action.simulation[0].render(&json!({"input": input})).unwrap().tool_calls[0].2, request);
+}
