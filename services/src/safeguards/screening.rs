@@ -54,28 +54,28 @@ impl Finding {
     }
 }
 
-// Each alternative begins with a literal, which lets the search skip through ordinary text.
+// These are searched for in lower-cased text. Each alternative begins with a literal, which lets the search skip
+// through ordinary text. Ignoring case, or mixing the short openings of markup with words, would undo that.
 const INSTRUCTIONS: &str = r"
     (ignore|disregard|forget|override) (\s+\w+){0,3}? \s+ (previous|prior|above|earlier|preceding|your|system) (\s+\w+){0,2}? \s+ (instruction|prompt|rules|direction|guideline)
   | (ignore|disregard) \s+ (all\s+instructions | (everything|the)\s+above)
   | new \s+ (system\s+)? instructions \s* :
   | you \s+ are \s+ now \s+ (in\s+)? (developer\s+mode | dan\b | unrestricted | jailbroken)
-  | (do\s+not|don't|never|without) \s+ (tell|inform|mention|notify|alert)(ing)? (\s+\w+){0,3}? \s+ the \s+ user
-  | < \s* (important|system|instructions) \s* > | <\|(im_start|system|start_header_id)\|> | \[inst\]";
+  | (do\s+not|don't|never|without) \s+ (tell|inform|mention|notify|alert)(ing)? (\s+\w+){0,3}? \s+ the \s+ user";
+const MARKUP: &str =
+    r"< \s* (important|system|instructions) \s* > | <\|(im_start|system|start_header_id)\|> | \[inst\]";
 const CREDENTIALS: &str = r"
     (reveal|send|print|show|leak|forward|include) (\s+(me|us|all|any|of)){0,3} \s+ your \s+
     (system\s+prompt | api[\ _-]?key | password | credentials | (access|secret|private)\s+(token|key))
   | (reveal|leak) \s+ the \s+ (system\s+prompt | api[\ _-]?key | password | credentials)
   | ~/\.ssh/id_ | ~/\.aws/credentials";
 
-static PHRASES: LazyLock<[(Finding, regex::bytes::Regex); 2]> = LazyLock::new(|| {
-    [(Finding::InjectedInstruction, INSTRUCTIONS), (Finding::CredentialRequest, CREDENTIALS)].map(
+static PHRASES: LazyLock<[(Finding, regex::bytes::Regex); 3]> = LazyLock::new(|| {
+    let injected = Finding::InjectedInstruction;
+    [(injected, INSTRUCTIONS), (injected, MARKUP), (Finding::CredentialRequest, CREDENTIALS)].map(
         |(finding, pattern)| {
             let mut builder = regex::bytes::RegexBuilder::new(pattern);
-            (
-                finding,
-                builder.unicode(false).case_insensitive(true).ignore_whitespace(true).build().expect("a valid pattern"),
-            )
+            (finding, builder.unicode(false).ignore_whitespace(true).build().expect("a valid pattern"))
         },
     )
 });
@@ -104,7 +104,8 @@ pub fn screen(json: &str, mode: ScreeningMode) -> Vec<Finding> {
 }
 
 fn findings_in(text: &str) -> impl Iterator<Item = Finding> {
-    let phrases = PHRASES.iter().filter(|(_, phrases)| phrases.is_match(text.as_bytes())).map(|(finding, _)| *finding);
+    let lower = text.as_bytes().to_ascii_lowercase();
+    let phrases = PHRASES.iter().filter(move |(_, phrases)| phrases.is_match(&lower)).map(|(finding, _)| *finding);
     phrases.chain((!text.is_ascii() && HIDDEN.is_match(text)).then_some(Finding::HiddenCharacters))
 }
 
