@@ -58,6 +58,7 @@ impl MigrationTrait for Migration {
         let indexes = vec![
             index("approvals", &["fingerprint"]),
             index("approvals", &["organization_id", "id"]),
+            index("approvals", &["organization_id", "expires_at"]),
             index("approvals", &["status", "caller_id"]),
         ];
         create(manager, tables, indexes).await

@@ -7,6 +7,7 @@ use arc_swap::ArcSwap;
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QuerySelect};
 
 use crate::access::{LiveAgent, LiveMember, Role};
+use crate::approvals::Asked;
 use crate::audit::Chain;
 use crate::catalog::Catalog;
 use crate::database::owned_by;
@@ -39,6 +40,7 @@ pub struct Snapshot {
     pub(crate) prices: BTreeMap<PriceId, price::Model>,
     pub(crate) providers: BTreeMap<ProviderId, provider::Model>,
     pub(crate) plans: BTreeMap<PlanVersionId, Arc<LivePlan>>,
+    pub(crate) asked: Asked,
     pub(crate) catalog: Catalog,
     pub(crate) policies: Policies,
 }
@@ -176,6 +178,7 @@ impl Gatehouse {
             halts: by_id(owned_by::<halt::Entity>(database, id).await?, |row| row.object_id),
             prices: by_id(owned_by::<price::Entity>(database, id).await?, |row| row.id),
             plans: LivePlan::load_all(database, id, previous).await?,
+            asked: Asked::load(database, id).await?,
             providers,
             live_tokens: live_tokens.into_tuple().all(database).await?.into_iter().collect(),
             policies: Policies::load(database, id, &catalog, previous.map(|previous| &previous.policies)).await?,

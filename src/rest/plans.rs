@@ -1,7 +1,7 @@
 //! Routes for plans, their runs and their hooks, and for asking the agent.
 
 use axum::Json;
-use axum::extract::{FromRequest, Path, Request};
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::HeaderMap;
 use gatehouse_services::Error;
 use gatehouse_services::assistant::{AgentAnswer, AgentRequest};
@@ -92,7 +92,7 @@ impl<S: Send + Sync> FromRequest<S> for Delivered {
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
         let (mut parts, body) = request.into_parts();
-        let hook = axum::extract::FromRequestParts::from_request_parts(&mut parts, state).await;
+        let hook = Path::from_request_parts(&mut parts, state).await;
         let Path(hook) = hook.map_err(|_| Error::NotFound("there is no such hook".into()))?;
         Ok(Self { hook, headers: parts.headers, body: read_body(body).await? })
     }

@@ -1,6 +1,7 @@
 //! The approval queue. A request is bound to a caller, a tool and the exact arguments, and is used once.
 //! Approving sends nothing: the gate does, when the call comes through it again.
 
+mod asked;
 mod decide;
 mod receipt;
 mod request;
@@ -8,6 +9,7 @@ mod store;
 mod view;
 mod webhook;
 
+pub(crate) use asked::Asked;
 pub use decide::Ruling;
 pub use receipt::{Receipt, Statement};
 pub use request::ApprovalStatus;

@@ -92,8 +92,12 @@ impl Model {
 
     /// The request that an identical call would join.
     pub(crate) async fn twin(&self, database: &impl ConnectionTrait) -> Result<Option<Self>> {
+        Self::taking_repeats(database, self.fingerprint.clone()).await
+    }
+
+    pub(crate) async fn taking_repeats(database: &impl ConnectionTrait, fingerprint: Vec<u8>) -> Result<Option<Self>> {
         let latest = Entity::find()
-            .filter(Column::Fingerprint.eq(self.fingerprint.clone()))
+            .filter(Column::Fingerprint.eq(fingerprint))
             .order_by_desc(Column::CreatedAt)
             .one(database)
             .await?;

@@ -71,6 +71,34 @@ impl Passage<'_> {
         }
     }
 
+    /// For a call that needs no approval now, though an identical one did: the two must not both run.
+    /// It withdraws a request that nobody has decided, and joins any other.
+    pub async fn settles_earlier_request(&mut self, judge: &Judge<'_>, tool: &LiveTool) -> Result<bool> {
+        let house = self.house;
+        let Some(row) = Model::taking_repeats(&house.database.reader, self.fingerprint(judge, tool)?).await? else {
+            return Ok(false);
+        };
+        if row.status == ApprovalStatus::Pending {
+            let reason = "The rules now allow this call, and a repeat has taken its place.";
+            let outcome =
+                Outcome::Refused(Refusal::new(RefusalCode::ApprovalEnded, format!("{reason} Do not repeat it.")));
+            house.cancel_request(&row, "system", reason, Some(house.seal_outcome(&row, &outcome))).await?;
+        } else {
+            self.holding.request = Some(row.id);
+        }
+        Ok(true)
+    }
+
+    fn fingerprint(&self, judge: &Judge, tool: &LiveTool) -> Result<Vec<u8>> {
+        let arguments = canonical(self.call.arguments())?;
+        Ok(self.house.keys.seal(&[
+            b"approval",
+            judge.who.id.as_bytes(),
+            tool.row.id.0.as_bytes(),
+            arguments.as_bytes(),
+        ]))
+    }
+
     async fn join_or_open(
         &mut self,
         judge: &Judge<'_>,
@@ -79,6 +107,7 @@ impl Passage<'_> {
     ) -> Result<Result<Model, Turn>> {
         let (house, reader) = (self.house, &self.house.database.reader);
         let row = self.draft_request(judge, tool, cleared).await?;
+        judge.snapshot.asked.note(judge.who.id, tool.row.id);
         if let Some(twin) = row.twin(reader).await? {
             return Ok(Ok(twin));
         }
@@ -139,12 +168,7 @@ impl Passage<'_> {
             environment_id: self.requester.environment,
             run_id: self.run_id,
             caller_id: who.id,
-            fingerprint: house.keys.seal(&[
-                b"approval",
-                who.id.as_bytes(),
-                tool.row.id.0.as_bytes(),
-                canonical(arguments)?.as_bytes(),
-            ]),
+            fingerprint: self.fingerprint(judge, tool)?,
             request: AsJson(request),
             status: ApprovalStatus::Pending,
             expires_at: now.after(life),

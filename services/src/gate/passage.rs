@@ -129,10 +129,17 @@ impl<'a> Passage<'a> {
             Ok((tool, cleared)) if cleared.needs_approval() || self.holding.request.is_some() => {
                 return Box::pin(self.through_approval(judge, tool, cleared)).await;
             }
-            Ok((tool, cleared)) => match self.take_slot(judge) {
-                Ok(slot) => return self.send_now(judge, tool, cleared, slot).await,
-                Err(refusal) => refusal,
-            },
+            Ok((tool, cleared)) => {
+                if judge.snapshot.asked.includes(judge.who.id, tool.row.id)
+                    && Box::pin(self.settles_earlier_request(judge, tool)).await?
+                {
+                    return Ok(Turn::Again);
+                }
+                match self.take_slot(judge) {
+                    Ok(slot) => return self.send_now(judge, tool, cleared, slot).await,
+                    Err(refusal) => refusal,
+                }
+            }
             Err(refusal) => refusal,
         };
         Box::pin(self.refuse(judge, tool, refusal)).await

@@ -110,6 +110,26 @@ async fn a_policy_that_now_denies_sends_nothing() {
 }
 
 #[tokio::test]
+async fn a_policy_that_now_allows_still_sends_one_call() {
+    let crm = Fixture::http().await;
+    let house = asking(without_holding(), &crm).await;
+    let bot = house.agent("bot").await;
+    let approved = bot.call("crm__echo", r#"{"n":1}"#).await.request_id();
+    let pending = bot.call("crm__echo", r#"{"n":2}"#).await.request_id();
+    house.approve(&approved).await;
+
+    house.apply("policies: {rules: {agents: [bot], allow: ['*']}}").await;
+    for arguments in [r#"{"n":1}"#, r#"{"n":2}"#] {
+        assert_eq!(bot.call("crm__echo", arguments).await.text(), arguments);
+    }
+    assert_eq!(house.approval(&approved).await["status"], "executed");
+    assert_eq!(house.approval(&pending).await["status"], "cancelled");
+    house.admin().act_on(&approved, "execute").await;
+    house.admin().act_on(&pending, "execute").await.expect(409);
+    assert_eq!(crm.calls().len(), 2);
+}
+
+#[tokio::test]
 async fn an_approval_can_be_taken_back_and_cannot_be_forged_in_the_database() {
     let crm = Fixture::http().await;
     let house = asking(without_holding(), &crm).await;
