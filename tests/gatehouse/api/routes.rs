@@ -131,7 +131,43 @@ POST   O/agents/{id}/halt                   operator  agent.halt
 POST   O/agents/{id}/resume                 admin     agent.resume
 POST   O/connections/{id}/halt              operator  connection.halt
 POST   O/connections/{id}/resume            admin     connection.resume
+
+GET    O/providers                          viewer
+POST   O/providers                          admin     provider.create {"name":"$new","type":"simulated"}
+GET    O/providers/{id}                     viewer
+PUT    O/providers/{id}                     admin     provider.update {"clearance":"public"}
+DELETE O/providers/{id}                     admin     provider.delete
+GET    O/plans                              viewer
+POST   O/plans                              admin     plan.publish {"source":"$source"}
+POST   O/plans/check                        viewer    - {"source":"$source"}
+GET    O/plans/{id}                         viewer
+POST   O/plans/{id}/hooks                   admin     hook.secret
+GET    O/plan-runs                          viewer
+POST   O/plan-runs                          operator  plan.run {"plan":"$plans"}
+GET    O/plan-runs/{id}                     viewer
+POST   O/plan-runs/{id}/cancel              operator  plan.run.cancelled
+POST   /v1/hooks/{id}                       anyone    plan.run {"order":"$new"}
+POST   /v1/agent/run                        viewer,agent agent.run {"request":"Hello"}
+
+GET    O/pricing                            viewer
+POST   O/pricing                            admin     price.create {"tool":"crm/$new","cost_per_call":1}
+GET    O/pricing/{id}                       viewer
+PUT    O/pricing/{id}                       admin     price.update {"cost_per_call":2}
+DELETE O/pricing/{id}                       admin     price.delete
+GET    O/costs                              viewer
+GET    O/costs/trend                        viewer
+GET    O/costs/by_agent                     viewer
+GET    O/costs/by_environment               viewer
+GET    O/costs/by_model                     viewer
+GET    O/costs/by_tool                      viewer
+GET    O/costs/by_plan                      viewer
 "#;
+
+/// What `$source` stands for, within a JSON string. Its runs wait for approval, so they can be cancelled.
+const PLAN: &str = "---\\n{apiVersion: openagentix.io/v1alpha1, kind: Agent, name: $new, version: 1.0.0, owner: walk, \
+    triggers: [{type: webhook, source: $new}], agents: [{id: pay, provider: simulated, model: m, instructions: Pay., \
+    tools: [{server: billing, tool: refund, approval: required}], \
+    simulation: {responses: [{toolCalls: [{server: billing, tool: refund}]}]}}]}\\n---";
 
 const BASES: [(&str, &[&str]); 4] = [
     ("O/", &["/api/v1/orgs/{org_id}/", "/api/v1/"]),
@@ -185,12 +221,15 @@ pub struct Attempt {
     pub method: Method,
     pub path: String,
     pub body: String,
+    /// Of a webhook, whose signature is its credential.
+    pub signature: Option<String>,
 }
 
 impl Attempt {
     pub async fn by(&self, client: &Rest) -> Reply {
         let body = if self.method == Method::GET { "" } else { &self.body };
-        client.send(self.method.clone(), &format!("/{}", self.path), body).await
+        let signed = self.signature.as_ref().map(|signature| client.with_header("x-hub-signature-256", signature));
+        signed.as_ref().unwrap_or(client).send(self.method.clone(), &format!("/{}", self.path), body).await
     }
 }
 
@@ -242,6 +281,14 @@ impl World {
             let id = world.make(collection).await;
             world.ids.insert(collection, id);
         }
+        for collection in ["providers", "pricing", "plans", "plan-runs"] {
+            let id = world.make(collection).await;
+            world.ids.insert(collection, id);
+        }
+        // So that nothing happens behind a test's back.
+        world.house.until_run_is(&world.ids["plan-runs"], "awaiting_approval").await;
+        let hook = world.renew_hook().await;
+        world.ids.insert("hooks", text(&hook["url"]).rsplit('/').next().unwrap().into());
         world
     }
 
@@ -251,12 +298,13 @@ impl World {
         let blanks = [("{org_id}", organization), ("{env_id}", &self.ids["environments"]), ("{id}", id)];
         let path = blanks.iter().fold(case.path.clone(), |path, (blank, id)| path.replace(blank, id));
         let path = path.replace("{jti}", &self.ids["tokens"]);
-        Attempt { method: case.method.clone(), path, body: self.fill(case.body) }
+        Attempt { method: case.method.clone(), path, body: self.fill(case.body), signature: None }
     }
 
-    /// Fills in `$new`, `$password`, `$sha256` and the ids of the standing objects.
+    /// Fills in `$new`, `$password`, `$source`, `$sha256` and the ids of the standing objects.
     pub fn fill(&self, text: &str) -> String {
         let text = self.ids.iter().fold(text.to_owned(), |text, (name, id)| text.replace(&format!("${name}"), id));
+        let text = text.replace("$source", PLAN);
         text.replace("$password", PASSWORD).replace("$sha256", &self.sha256).replace("$new", &unused_name())
     }
 
@@ -283,7 +331,13 @@ impl World {
                 }
                 (&self.ids["approvals"], id)
             }
-            Some(collection) if changes_its_object => (&self.ids[collection], self.make(collection).await),
+            Some("hooks") => {
+                let signature = hmac_sha256(&text(&self.renew_hook().await["secret"]), &attempt.body);
+                return Attempt { signature: Some(format!("sha256={signature}")), ..attempt };
+            }
+            Some(collection) if changes_its_object || case.path.ends_with("/cancel") => {
+                (&self.ids[collection], self.make(collection).await)
+            }
             None if changes_its_object && case.path.ends_with("{org_id}") => (&self.home, self.found().await),
             _ => return attempt,
         };
@@ -327,6 +381,10 @@ impl World {
         let create = format!("POST /api/v1/orgs/{{org_id}}/{collection}");
         let case = cases().into_iter().find(|case| case.to_string() == create).unwrap();
         text(&self.with_people(self.aim(&case, &self.home)).await.by(&self.superuser).await.expect(201)["id"])
+    }
+
+    async fn renew_hook(&self) -> Value {
+        self.superuser.post(&format!("/plans/{}/hooks", self.ids["plans"]), "{}").await.expect(200)["hooks"][0].take()
     }
 
     async fn make_token(&self) -> String {

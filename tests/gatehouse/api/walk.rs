@@ -105,7 +105,8 @@ pub fn rank(name: &str) -> usize {
 
 fn names_an_object(case: &Case) -> bool {
     let in_path = case.path.contains("{id}") || case.path.contains("{env_id}");
-    let in_body = ["$environments", "$connections", "$agents", "$policies"].iter().any(|id| case.body.contains(id));
+    let in_body =
+        ["$environments", "$connections", "$agents", "$policies", "$plans"].iter().any(|id| case.body.contains(id));
     (in_path || in_body) && !is_on_own_key(case)
 }
 
@@ -116,14 +117,18 @@ fn is_on_own_key(case: &Case) -> bool {
 async fn with_a_spare_key(world: &World, case: &Case, client: &Rest) -> (Attempt, Rest) {
     let spare = client.post("/auth/me/keys", json!({"name": "spare"})).await.expect(201);
     let path = case.path.replace("{id}", &text(&spare["id"]));
-    (Attempt { method: case.method.clone(), path, body: case.body.into() }, world.house.rest(&text(&spare["key"])))
+    (
+        Attempt { method: case.method.clone(), path, body: case.body.into(), signature: None },
+        world.house.rest(&text(&spare["key"])),
+    )
 }
 
-/// How many entries of this action all chains hold, or else of any change. Listing tools, and the outcome of a
-/// call, are recorded in their own time.
+/// How many entries of this action all chains hold, or else of any change. Listing tools, the outcome of a
+/// call and the steps of a plan are recorded in their own time.
 pub async fn changes(log: &DatabaseConnection, action: Option<&str>) -> i64 {
     let wanted = action.map_or("action NOT LIKE 'tool.run.%'".into(), |action| format!("action = '{action}'"));
-    let count = format!("SELECT COUNT(*) FROM audit_entries WHERE actor <> 'system' AND {wanted}");
+    let count =
+        format!("SELECT COUNT(*) FROM audit_entries WHERE actor <> 'system' AND actor NOT LIKE 'step:%' AND {wanted}");
     let row = log.query_one_raw(Statement::from_string(log.get_database_backend(), count)).await.unwrap();
     row.unwrap().try_get_by_index(0).unwrap()
 }

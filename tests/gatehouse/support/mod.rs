@@ -5,6 +5,7 @@ mod database;
 mod fixture;
 mod house;
 mod mcp;
+mod plans;
 mod rest;
 
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ pub use database::is_postgres;
 pub use fixture::{Act, Era, Fixture, Transport};
 pub use house::{Builder, TestHouse};
 pub use mcp::{Events, LEGACY, MODERN, Mcp, REVISIONS};
+pub use plans::hmac_sha256;
 pub use rest::{Reply, Rest};
 
 /// Only a failing test ever waits this long. It is shorter than a call's default timeout and the gateway's
