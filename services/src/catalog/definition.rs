@@ -80,8 +80,7 @@ impl Outline {
 #[derive(Default)]
 pub struct Definition {
     schema: OnceLock<Result<Schema, String>>,
-    /// What its last call cost beyond its price, which is what the next one reserves of a budget.
-    pub last_cost: std::sync::atomic::AtomicI64,
+    pub forecast: crate::costs::Forecast,
     findings: OnceLock<Vec<Finding>>,
     proposed_labels: OnceLock<Vec<Label>>,
     modern_listing: OnceLock<String>,

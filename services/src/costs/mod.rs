@@ -1,6 +1,7 @@
 //! What calls cost: prices, usage, budgets and reports. Money is exact, in integers.
 
 mod budgets;
+mod forecast;
 mod list_prices;
 mod money;
 mod prices;
@@ -9,6 +10,7 @@ mod rollup;
 mod spend;
 
 pub(crate) use budgets::Budgets;
+pub(crate) use forecast::{FirstCall, Forecast};
 pub use money::Money;
 pub(crate) use prices::PriceTerms;
 pub use prices::{Price, PriceInput};

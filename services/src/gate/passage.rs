@@ -13,7 +13,7 @@ use super::{Call, CallReport, Outcome, Permit, Refusal, RefusalCode, Requester};
 use crate::access::TokenScope;
 use crate::audit::{Companion, Entry, Payload, Recorded, action};
 use crate::catalog::{LiveTool, Target};
-use crate::costs::{Money, Spend};
+use crate::costs::{FirstCall, Money, Spend};
 use crate::ids::RunId;
 use crate::policy::Effect;
 use crate::safeguards::{Exposure, Finding, Label, Reading, ScreeningMode};
@@ -21,7 +21,6 @@ use crate::snapshot::Snapshot;
 use crate::time::Time;
 use crate::upstream::ProgressSender;
 use crate::{Gatehouse, Result};
-use std::sync::atomic::Ordering;
 
 /// Each further attempt needs something to change in the moment between deciding and committing.
 const MAX_DECISIONS: usize = 50;
@@ -42,6 +41,8 @@ pub struct Passage<'a> {
     spend: Spend,
     /// Deciding again is not calling again.
     is_counted: bool,
+    /// `Some` once the call has waited to learn what its tool costs.
+    first_call: Option<Option<FirstCall>>,
 }
 
 pub enum Turn {
@@ -88,6 +89,7 @@ impl<'a> Passage<'a> {
             escort: None,
             spend: Spend::default(),
             is_counted: false,
+            first_call: None,
         }
     }
 
@@ -133,6 +135,12 @@ impl<'a> Passage<'a> {
                 if judge.snapshot.asked.includes(judge.who.id, tool.row.id)
                     && Box::pin(self.settles_earlier_request(judge, tool)).await?
                 {
+                    return Ok(Turn::Again);
+                }
+                if cleared.budgets.has_limit() && !tool.definition.forecast.is_known() && self.first_call.is_none() {
+                    let turn = tokio::time::timeout(cleared.upstream.timeout, tool.definition.forecast.take_turn());
+                    let turn = Box::pin(self.call.cancel.run_until_cancelled(turn)).await;
+                    self.first_call = Some(turn.and_then(|turn| turn.ok()?));
                     return Ok(Turn::Again);
                 }
                 match self.take_slot(judge) {
@@ -187,8 +195,7 @@ impl<'a> Passage<'a> {
         // With the decision and not the result, because progress and errors carry content too.
         let exposure =
             self.exposure(judge, tool, tool.labels().iter().filter_map(Reading::of), cleared.upstream.timeout);
-        let reservation =
-            cleared.budgets.reserve(cleared.price, Money(tool.definition.last_cost.load(Ordering::Relaxed)));
+        let reservation = cleared.budgets.reserve(cleared.price, tool.definition.forecast.cost());
         let (claim, turn) = claim.unzip();
         let companions = [
             claim,
@@ -323,7 +330,9 @@ fn spend_on(outcome: &Outcome, tool: &LiveTool, price: Money, snapshot: &Snapsho
         }
         _ => None,
     };
-    reported.iter().for_each(|reported| tool.definition.last_cost.store(reported.cost().0, Ordering::Relaxed));
+    if reported.is_some() || matches!(outcome, Outcome::Result { is_error: false, .. }) {
+        tool.definition.forecast.learn(reported.as_ref().map(Spend::cost));
+    }
     (reported.is_some() || price > Money::ZERO).then(|| Spend { call_cost: price, ..reported.unwrap_or_default() })
 }
 
