@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use gatehouse_services::json::Object;
 use gatehouse_services::plan::{Plan, Problem};
 use gatehouse_services::plans::{Checked, PlanRunInput, PlanSource, PlanStatus};
 use reqwest::Method;
@@ -112,7 +113,9 @@ impl Command {
                     ("COST", "cost_total"),
                     ("STARTED BY", "started_by"),
                 ];
-                listing.print(&runs.list("results"), &columns, "No runs. Start one with `gatehouse plan run NAME`.")
+                let runs = runs.list("results");
+                let runs = if listing.json { runs } else { marking_unpriced(&runs, "cost_total") };
+                listing.print(&runs, &columns, "No runs. Start one with `gatehouse plan run NAME`.")
             }
             Self::Cancel { run } => {
                 say!("{}", client().await?.post(&format!("/plan-runs/{run}/cancel"), &json!({})).await?.at("status"))
@@ -184,8 +187,15 @@ async fn follow(client: &Client, id: &str) -> Result<ExitCode> {
                 .at("cost_total")
                 .read::<String>()
                 .map_or("an unknown cost, since its model has no price".into(), |cost| format!("${cost}"));
+            let is_partial =
+                run.at("cost_total").read::<String>().is_some() && run.at("unpriced_tokens").read() > Some(0_u64);
+            let beyond = if is_partial {
+                format!(" and {} tokens that have no price", run.at("unpriced_tokens"))
+            } else {
+                String::new()
+            };
             say!(
-                "Run {id} {}: {} tokens, {cost}.\n{}",
+                "Run {id} {}: {} tokens, {cost}{beyond}.\n{}",
                 run.at("status"),
                 run.at("total_tokens"),
                 run.at("outputs").raw()
@@ -209,6 +219,16 @@ fn print_step(step: &Json) -> Result<()> {
         Some(request) => say!("{:22}gatehouse approvals approve {request}", ""),
         None => Ok(()),
     }
+}
+
+/// An empty cell could be taken for free.
+fn marking_unpriced(rows: &[Json], cost: &str) -> Vec<Json> {
+    let marked = |row: &Json| {
+        let mut fields = Object::parse(row.raw()).filter(|_| row.text(cost).is_empty())?;
+        fields.write(cost, &"unpriced");
+        serde_json::from_str(&fields.to_json()).ok()
+    };
+    rows.iter().map(|row| marked(row).unwrap_or_else(|| row.clone())).collect()
 }
 
 impl Costs {
@@ -236,10 +256,10 @@ impl Costs {
             ("TOKENS", "total_tokens"),
             ("UNPRICED TOKENS", "unpriced_tokens"),
         ];
-        self.listing.print(&rows, &columns, "Nothing in this period.")?;
         if self.listing.json {
-            return Ok(());
+            return self.listing.print(&rows, &columns, "");
         }
+        self.listing.print(&marking_unpriced(&rows, "total_cost"), &columns, "Nothing in this period.")?;
         let total = ask("/costs").await?;
         let sample = if total.at("includes_sample").read() == Some(true) {
             " This includes the demo's sample history."

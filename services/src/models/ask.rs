@@ -110,6 +110,11 @@ impl Gatehouse {
         let reply = reply.map_err(|message| redactor.text(&message).into_owned());
         let usage = reply.as_ref().ok().and_then(|reply| reply.usage);
         let mut spend = Spend::on_tokens(&snapshot, prompt.model, usage.unwrap_or_default(), started_at);
+        if let (Ok(reply), None) = (&reply, usage) {
+            // An answer that tells no usage was not free. A guess keeps budgets in tokens working, and is in no cost.
+            (spend.input_tokens, spend.output_tokens) = (at_most.input, (reply.text.len() / BYTES_PER_TOKEN) as u64);
+            spend.unpriced_tokens = spend.tokens();
+        }
         spend.unpriced_tokens = if is_simulated { 0 } else { spend.unpriced_tokens };
         let payload = Payload::new().with("duration_ms", &Time::now().millis_since(started_at)).with("usage", &spend);
         let (action, payload) = match &reply {

@@ -86,17 +86,12 @@ impl Engine {
                     instance_id: Set(None),
                     ..Default::default()
                 };
-                return self
-                    .claim
-                    .update(waiting)
-                    .0
-                    .clone()
-                    .exec(&self.house.database.writer)
-                    .await
-                    .map(drop)
-                    .map_err(Into::into);
+                if self.claim.update(waiting).apply(&self.house.database.writer).await? {
+                    return Ok(());
+                }
+                return self.let_go().await;
             }
-            Err(Pause::Lost) => return Ok(()),
+            Err(Pause::Lost) => return self.let_go().await,
             Err(Pause::Interrupted(error)) => {
                 return Err(error.unwrap_or_else(|| Error::Conflict("Gatehouse is stopping".into())));
             }
@@ -116,6 +111,14 @@ impl Engine {
             ..self.stored_progress()
         });
         self.house.audit.record(entry, None, vec![ended]).await.map(drop)
+    }
+
+    /// A request that was opened in the moment of cancelling must not wait for a person in vain.
+    async fn let_go(&self) -> Result<()> {
+        if self.house.run_row(self.row.organization_id, self.row.id).await?.status.is_over() {
+            self.house.withdraw_requests(self.row.id, &Party::system().actor).await?;
+        }
+        Ok(())
     }
 
     async fn run_steps(&mut self) -> Result<(), Pause> {

@@ -23,6 +23,8 @@ use crate::{Error, Gatehouse, Result};
 const MAX_RUNNING: usize = 32;
 /// For what other replicas queue or approve, and for the clock.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// A scheduled run is still started this late, so that a restart does not cost a daily plan its day.
+const CATCH_UP: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 pub struct Workers {
@@ -38,7 +40,7 @@ impl Workers {
 
 impl Gatehouse {
     pub(crate) async fn work_on_plans(self: Arc<Self>) {
-        let mut looked_at = Time::now();
+        let mut looked_at = Time::now().before(CATCH_UP);
         while self
             .draining
             .run_until_cancelled(tokio::time::timeout(LOOK_EVERY, self.workers.wake.notified()))

@@ -336,16 +336,21 @@ impl Gatehouse {
             return Err(Error::Conflict("the run has ended already".into()));
         }
         self.workers.stop(id);
+        self.withdraw_requests(id, &actor).await?;
+        self.plan_run(caller, organization, id).await
+    }
+
+    pub(super) async fn withdraw_requests(&self, id: RunId, actor: &str) -> Result<()> {
         let unused = approval::Entity::find()
             .filter(approval::Column::Status.is_in(ApprovalStatus::UNUSED))
             .filter(approval::Column::CallerId.eq(id.0));
         for request in unused.all(&self.database.reader).await? {
-            self.cancel_request(&request, &actor, "Its run was cancelled.", None).await?;
+            self.cancel_request(&request, actor, "Its run was cancelled.", None).await?;
         }
-        self.plan_run(caller, organization, id).await
+        Ok(())
     }
 
-    async fn run_row(&self, organization: OrganizationId, id: RunId) -> Result<Model> {
+    pub(super) async fn run_row(&self, organization: OrganizationId, id: RunId) -> Result<Model> {
         Entity::find_by_id(id)
             .filter(Column::OrganizationId.eq(organization))
             .one(&self.database.reader)

@@ -53,12 +53,15 @@ impl Engine {
         let asking = house.ask_model(&asker, Question { provider: &step.provider, prompt, transcript, source });
         let answered = within(time_left, &asker.cancel, asking).await?;
         let Answered { reply, spend, entry, mut companions } =
-            answered.map_err(|Unanswered { code, message }| Ending::failed(code, message))?;
+            answered.map_err(|Unanswered { code, message }| match code {
+                "halted" => Ending::blocked(code, message),
+                _ => Ending::failed(code, message),
+            })?;
 
         let current = self.count(&Used { model_calls: 1, active_ms: millis(started), spend, ..Used::default() });
         let ending = match reply {
             Err(_) if asker.cancel.is_cancelled() => {
-                Some(Ending::failed("budget_exceeded", "The run has reached its budget's timeoutSeconds."))
+                Some(Ending::failed("budget_exceeded", "The run or its step has reached its budget's timeoutSeconds."))
             }
             Err(message) => Some(Ending::failed("model_error", message)),
             Ok(reply) if matches!(reply.stop, Stop::Truncated | Stop::Refused | Stop::SchemaFailed) => {
@@ -147,17 +150,7 @@ impl Engine {
         let (denials, errors, said) = (current.denials, current.errors_in_a_row, result.text.clone());
         current.results.push(result);
         self.row.waiting_on = None;
-        if self
-            .claim
-            .update(self.stored_progress())
-            .0
-            .clone()
-            .exec(&self.house.database.writer)
-            .await
-            .map_err(crate::Error::from)?
-            .rows_affected
-            == 0
-        {
+        if !self.claim.update(self.stored_progress()).apply(&self.house.database.writer).await? {
             return Err(Pause::Lost);
         }
         let id = &step.id;

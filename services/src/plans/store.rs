@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use sea_orm::{ColumnTrait, DatabaseTransaction, EntityTrait, QueryFilter, Set, UpdateMany};
+use sea_orm::{ColumnTrait, ConnectionTrait, DatabaseTransaction, EntityTrait, QueryFilter, Set, UpdateMany};
 use secrecy::ExposeSecret;
 
 use super::PlanStatus;
@@ -21,10 +21,17 @@ const SENT: &str = "sent";
 
 pub struct RunUpdate(pub UpdateMany<Entity>);
 
+impl RunUpdate {
+    /// Whether it held.
+    pub async fn apply(&self, database: &impl ConnectionTrait) -> Result<bool> {
+        Ok(self.0.clone().exec(database).await?.rows_affected == 1)
+    }
+}
+
 #[async_trait::async_trait]
 impl Companion for RunUpdate {
     async fn write(&self, transaction: &DatabaseTransaction) -> Result<bool> {
-        Ok(self.0.clone().exec(transaction).await?.rows_affected == 1)
+        self.apply(transaction).await
     }
 }
 

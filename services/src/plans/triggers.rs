@@ -145,7 +145,7 @@ impl Gatehouse {
         }
     }
 
-    /// Each replica tries every tick, and the tick's key lets one through. A tick that passes while none runs is missed.
+    /// Each replica tries every tick, and the tick's key lets one through. Of several that are due, the last counts.
     pub(super) async fn start_scheduled_runs(&self, after: Time, until: Time) -> Result<()> {
         for snapshot in self.snapshots.all() {
             let due = snapshot
@@ -153,12 +153,9 @@ impl Gatehouse {
                 .flat_map(|live| live.plan.triggers.iter().map(move |trigger| (live, trigger)))
                 .filter_map(|(live, trigger)| {
                     let Trigger::Cron(schedule) = trigger else { return None };
-                    Some((
-                        live,
-                        schedule
-                            .next_after(after.max(live.row.created_at).into())
-                            .filter(|tick| Time::from(*tick) <= until)?,
-                    ))
+                    let first = schedule.next_after(after.max(live.row.created_at).into());
+                    let ticks = std::iter::successors(first, |tick| schedule.next_after(*tick));
+                    Some((live, ticks.take_while(|tick| Time::from(*tick) <= until).last()?))
                 });
             for (plan, tick) in due.collect::<Vec<_>>() {
                 let (cause, event) = (

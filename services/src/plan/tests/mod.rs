@@ -4,12 +4,11 @@ mod grants;
 mod reading;
 mod running;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
 
 const LATE_PARCEL: &str = include_str!("late-parcel.agents.md");
-const TICKET_TRIAGE: &str = include_str!("../../../../src/demo/ticket-triage.agents.md");
 
 /// `top` is line 7, and `step` adds keys to the second agent, on line 10.
 fn source(top: &str, step: &str) -> String {

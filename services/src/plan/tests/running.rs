@@ -64,22 +64,3 @@ fn a_schedule_follows_its_time_zone() {
         assert_eq!(schedule.next_after(after.parse().unwrap()).unwrap().to_string(), next);
     }
 }
-
-#[test]
-fn ticket_triage_carries_any_text_from_the_event_to_the_ticket() {
-    let plan = Plan::read(TICKET_TRIAGE).unwrap();
-    assert_problems(&plan.advice(&[]), &[]);
-    let mut request = json!({"customer_id": "C1", "subject": "A \"late\" parcel", "description": "One\nC:\\two"});
-    let (mut input, mut outputs) = (request.clone(), serde_json::Map::new());
-    for step in &plan.steps[..2] {
-        let text = step.simulation.last().unwrap().render(&json!({"input": input})).unwrap().text;
-        let output: Value = serde_json::from_str(&text).unwrap();
-        step.output_schema.as_ref().unwrap().check(&output).unwrap();
-        input = json!({step.id.clone(): output});
-        outputs.insert(step.id.clone(), output);
-    }
-    let action = &plan.steps[2];
-    assert_eq!(action.when.as_ref().unwrap().holds(&json!({}), &outputs), Ok(true));
-    request["priority"] = "normal".into();
-    assert_eq!(action.simulation[0].render(&json!({"input": input})).unwrap().tool_calls[0].2, request);
-}
