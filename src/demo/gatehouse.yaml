@@ -4,7 +4,7 @@ connections:
   helpdesk: {command: "${PROGRAM}", args: [demo-server, helpdesk, --tenant, "${TENANT}", --tickets, "${TICKETS}"]}
   knowledge: {command: "${PROGRAM}", args: [demo-server, knowledge, --tenant, "${TENANT}"], labels: [untrusted]}
 agents:
-  support-bot: {}
+  support-bot: {monthly_budget_usd: 20}
 policies:
   search:
     roles: [viewer, analyst, operator, admin]

@@ -1,5 +1,6 @@
 //! `serve --demo`: two organizations with made-up data, behind the real gate.
 
+mod past;
 mod server;
 mod systems;
 
@@ -9,7 +10,7 @@ use anyhow::{Result, bail};
 use gatehouse_services::Gatehouse;
 use gatehouse_services::access::{ApiKey, Caller, KeyInput, OrganizationInput, Role};
 use gatehouse_services::configuration::ApplyOptions;
-use gatehouse_services::costs::{CostFilter, SampleDay};
+use gatehouse_services::costs::CostFilter;
 use gatehouse_services::files::{self, Document};
 use gatehouse_services::ids::OrganizationId;
 use gatehouse_services::installation::Settings;
@@ -21,7 +22,6 @@ pub use server::Options;
 
 const TENANTS: [&str; 2] = ["acme", "globex"];
 const MARKER: &str = "demo";
-const DAYS_OF_HISTORY: i64 = 90;
 
 /// A folder is the demo's or real, never both.
 pub fn check_folder(settings: &Settings, is_demo: bool) -> Result<()> {
@@ -64,21 +64,16 @@ pub async fn furnish(house: &Arc<Gatehouse>, superuser: &Caller) -> Result<Strin
         {
             hooks += &format!("  export HOOK_URL={} HOOK_SECRET={}\n", hook.url, hook.secret.unwrap_or_default());
         }
+        let mut keys = Vec::new();
         for role in [Role::Viewer, Role::Analyst, Role::Operator, Role::Admin] {
             let name = format!("{tenant}_{role}");
-            exports += &format!(
-                "  export {}={}\n",
-                name.to_uppercase(),
-                new_key(house, superuser, organization, name.clone(), role).await?
-            );
+            let key = new_key(house, superuser, organization, name.clone(), role).await?;
+            exports += &format!("  export {}={key}\n", name.to_uppercase());
+            keys.push(key);
         }
-        if !house
-            .cost_summary(superuser, organization, CostFilter { days: Some(366), environment: None })
-            .await?
-            .totals
-            .includes_sample
-        {
-            house.add_sample_usage(superuser, organization, history(tenant.len() as i64)).await?;
+        let year = CostFilter { days: Some(366), environment: None };
+        if !house.cost_summary(superuser, organization, year).await?.totals.includes_sample {
+            past::Past { house, superuser, organization, is_first: organization == first }.make(&keys).await?;
         }
     }
     let (url, data) = (&house.settings.public_url, house.settings.data.0.display().to_string().replace('\'', r"'\''"));
@@ -88,11 +83,13 @@ This is the demo: two organizations, acme and globex, with made-up data. In anot
 
   export GATEHOUSE_DATA='{data}'
 {exports}{hooks}
-  curl {url}/v1/agent/run -H "X-API-Key: $ACME_ANALYST" -H 'Content-Type: application/json' \
-    -d '{{"request": "Find customer Asha, show her orders, and retrieve the refund policy."}}'
-  gatehouse plan run ticket-triage --no-wait '{{"customer_id": "C-1001", "subject": "Late order", "description": "Where is my monitor arm?"}}'
+  curl -s {url}/v1/agent/run -H "X-API-Key: $ACME_ANALYST" -H 'Content-Type: application/json' \
+    -d '{{"request": "Find customer Asha, show her orders, and retrieve the refund policy."}}' -w '\n'
+  gatehouse costs --by model --days 90
   gatehouse approvals list
-  gatehouse costs --by model --days 90"#
+  gatehouse plan run ticket-triage '{{"customer_id": "C-1001", "subject": "Late order", "description": "Where is my monitor arm?"}}'
+
+The last one waits until you approve its ticket, in the dashboard or with the command that it shows."#
     ))
 }
 
@@ -130,24 +127,4 @@ async fn new_key(
         .key
         .expose_secret()
         .into())
-}
-
-/// Use that grows over the quarter, and dips two days in seven.
-fn history(seed: i64) -> Vec<SampleDay> {
-    let uses = [
-        ("triage", "", "claude-sonnet-5-6", 40, 1800, 260),
-        ("triage", "crm/get_customer_orders", "", 35, 0, 0),
-        ("support", "", "claude-haiku-5-5", 220, 900, 120),
-        ("support", "knowledge/search_knowledge", "", 160, 0, 0),
-        ("reporting", "", "gpt-6.2-sol", 8, 14_000, 1500),
-    ];
-    let day = |days_ago: i64| {
-        let percent = (160 - days_ago + (days_ago * 37 + seed * 11) % 23) / if days_ago % 7 < 2 { 3 } else { 1 };
-        uses.map(|(agent, tool, model, calls, input, output)| {
-            let runs = calls * percent / 100 + 1;
-            let (input_tokens, output_tokens) = (runs.unsigned_abs() * input, runs.unsigned_abs() * output);
-            SampleDay { days_ago, agent, tool, model, runs, failures: runs / 30, input_tokens, output_tokens }
-        })
-    };
-    (0..DAYS_OF_HISTORY).flat_map(day).collect()
 }

@@ -89,15 +89,21 @@ impl Gatehouse {
         let (house, cancel) = (self.clone(), CancellationToken::new());
         let _stop_if_dropped = cancel.clone().drop_guard();
         self.calls
-            .spawn(async move { Box::pin(house.run_errand(requester, &request, cancel)).await })
+            .spawn(async move { Box::pin(house.run_errand(requester, &request, true, cancel)).await })
             .await
             .map_err(Error::internal)?
+    }
+
+    /// By the fixed rules even if there is a key, so it costs nothing and nothing leaves the machine.
+    pub async fn answer_without_model(self: &Arc<Self>, requester: Requester, request: &str) -> Result<AgentAnswer> {
+        Box::pin(self.run_errand(requester, request, false, CancellationToken::new())).await
     }
 
     async fn run_errand(
         self: &Arc<Self>,
         requester: Requester,
         request: &str,
+        may_ask_model: bool,
         cancel: CancellationToken,
     ) -> Result<AgentAnswer> {
         requester.require_scope(TokenScope::Run)?;
@@ -124,11 +130,13 @@ impl Gatehouse {
             return Err(Error::Forbidden(format!("screening found {} in the request", Finding::list(&findings))));
         }
         let mut errand = Errand { house: self, requester, asker, calls: Vec::new(), spend: Spend::default() };
-        let (answered_by, answer) =
-            match self.choose_provider(&snapshot, environment, PROVIDER).and_then(|chosen| chosen.endpoint) {
-                Some(endpoint) => (Planner::Claude, errand.ask_claude(&endpoint, &request).await?),
-                None => (Planner::Deterministic, planner::answer(&mut errand, &request).await?),
-            };
+        let (answered_by, answer) = match self
+            .choose_provider(&snapshot, environment, PROVIDER)
+            .and_then(|chosen| chosen.endpoint.filter(|_| may_ask_model))
+        {
+            Some(endpoint) => (Planner::Claude, errand.ask_claude(&endpoint, &request).await?),
+            None => (Planner::Deterministic, planner::answer(&mut errand, &request).await?),
+        };
         let answer = snapshot.catalog.redactor.text(&answer).into();
         Ok(AgentAnswer {
             run_id: run,

@@ -230,7 +230,11 @@ impl Dimension {
             Self::Agent => caller.map(|id| {
                 (snapshot.agents.get(&id.into()).map_or(who, |agent| &agent.row.name).into(), Some(id.to_string()))
             }),
-            Self::Plan => who.split_once('/').filter(|_| kind == "step").map(|(plan, _)| (plan.into(), None)),
+            Self::Plan => who.split_once('/').and_then(|(plan, _)| match kind {
+                "step" => Some((plan.into(), None)),
+                "sample" => Some((format!("{plan} (sample)"), None)),
+                _ => None,
+            }),
             Self::Model | Self::Tool if name.is_empty() => None,
             Self::Model => Some((name.clone(), None)),
             Self::Tool => Some((

@@ -129,11 +129,14 @@ async fn add(
 /// Made-up usage for the demo.
 pub struct SampleDay {
     pub days_ago: i64,
+    pub environment: &'static str,
+    /// An agent's name, or `plan/step`.
     pub agent: &'static str,
     pub tool: &'static str,
     pub model: &'static str,
     pub runs: i64,
     pub failures: i64,
+    /// Of each run.
     pub input_tokens: u64,
     pub output_tokens: u64,
 }
@@ -148,30 +151,27 @@ impl Gatehouse {
     ) -> Result<()> {
         caller.require_superuser("add sample data")?;
         let mut change = self.begin_change(caller, organization, Right::ChangeConfiguration).await?;
-        let environment = change.before.environment(None)?.id;
-        change.record("sample.create", "usage", Some(environment), &serde_json::json!({"rows": days.len()}));
-        for SampleDay { days_ago, agent, tool, model, runs, failures, input_tokens, output_tokens } in days {
-            let subject = format!("{SAMPLE_SUBJECT}{agent} (sample)");
+        change.record("sample.create", "usage", None, &serde_json::json!({"rows": days.len()}));
+        for SampleDay { days_ago, environment, agent, tool, model, runs, failures, input_tokens, output_tokens } in days
+        {
+            let (prices, subject) = (&change.before, format!("{SAMPLE_SUBJECT}{agent} (sample)"));
             let key = Key {
                 organization,
                 day: day_of(change.now) - days_ago,
-                environment,
+                environment: prices.environment(Some(environment))?.id,
                 caller: Uuid::new_v5(&organization.0, agent.as_bytes()),
                 tool,
                 model,
                 subject: &subject,
             };
             let usage = TokenUsage { input: input_tokens, output: output_tokens, ..TokenUsage::default() };
-            add(
-                &change.transaction,
-                key,
-                Sums {
-                    runs,
-                    successful_runs: runs - failures,
-                    spend: Spend::on_tokens(&change.before, model, usage, change.now),
-                },
-            )
-            .await?;
+            let each = Spend {
+                call_cost: prices.price_of_call(tool, change.now),
+                ..Spend::on_tokens(prices, model, usage, change.now)
+            };
+            let mut sums = Sums { runs, successful_runs: runs - failures, ..Sums::default() };
+            (0..sums.successful_runs).for_each(|_| sums.spend.add(&each));
+            add(&change.transaction, key, sums).await?;
         }
         change.commit().await.map(drop)
     }
