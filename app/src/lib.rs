@@ -15,15 +15,38 @@ use axum::Router;
 use axum::middleware::map_response_with_state;
 use axum::routing::{get, post};
 use gatehouse_services::Gatehouse;
-use pages::{account, approvals, calls, invitation, problem, sign_in};
+use pages::*;
+use web::then;
 
 pub fn router(house: Arc<Gatehouse>) -> Router {
     Router::new()
-        .route("/", get(calls::show))
+        .route("/", get(overview::show))
         .route("/account", get(account::show).post(account::save_profile))
         .route("/account/password", get(account::back).post(account::save_password))
-        .route("/approvals", get(approvals::show))
-        .route("/approvals/{id}", get(approvals::open).post(approvals::decide))
+        .route("/agents", get(agents::show).post(then(agents::act, agents::show)))
+        .route("/approvals", get(approvals::show).post(then(approvals::act, approvals::show)))
+        .route("/approvals/{id}", get(approvals::open))
+        .route("/ask", get(ask::show).post(then(ask::act, ask::show)))
+        .route("/audit", get(audit::show).post(then(audit::act, audit::show)))
+        .route("/audit/export", get(audit::export))
+        .route("/budgets", get(budgets::show).post(then(budgets::act, budgets::show)))
+        .route("/calls", get(calls::show))
+        .route("/configuration", get(configuration::show).post(then(configuration::act, configuration::show)))
+        .route("/connections", get(connections::show).post(then(connections::act, connections::show)))
+        .route("/costs", get(costs::show))
+        .route("/environments", get(environments::show).post(then(environments::act, environments::show)))
+        .route("/keys", get(keys::show).post(then(keys::act, keys::show)))
+        .route("/members", get(members::show).post(then(members::act, members::show)))
+        .route("/organizations", get(organizations::show).post(then(organizations::act, organizations::show)))
+        .route("/plans", get(plans::show).post(then(plans::act, plans::show)))
+        .route("/policies", get(policies::show).post(then(policies::act, policies::show)))
+        .route("/prices", get(prices::show).post(then(prices::act, prices::show)))
+        .route("/providers", get(providers::show).post(then(providers::act, providers::show)))
+        .route("/pulse", get(pulse::show))
+        .route("/runs", get(runs::show).post(then(runs::act, runs::show)))
+        .route("/safeguards", get(safeguards::show).post(then(safeguards::act, safeguards::show)))
+        .route("/start", get(start::show).post(then(start::act, start::show)))
+        .route("/tools", get(tools::show).post(then(tools::act, tools::show)))
         .route("/invitations/{token}", get(invitation::show).post(invitation::join))
         .route("/sign-in", get(sign_in::show).post(sign_in::with_password))
         // A link checker's HEAD must not use the link up.

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 use gatehouse_services::access::TokenInput;
 use gatehouse_services::configuration::{NewAgent, Preset};
+use gatehouse_services::files::client_snippets;
 use reqwest::Method;
 use serde_json::json;
 
@@ -113,17 +114,13 @@ impl Add {
         let as_agent = client.with_credential(token.clone().into());
         let manifest = as_agent.json(as_agent.request(Method::GET, "/.well-known/mcp/manifest.json")).await?;
         let endpoint = manifest.text("mcp_endpoint");
-        let url = format!("{}/mcp", endpoint.rsplit_once("/mcp/").map_or(client.url.as_str(), |(origin, _)| origin));
-        let remote =
-            json!({"gatehouse": {"type": "http", "url": url, "headers": {"Authorization": format!("Bearer {token}")}}});
-        let bridge = json!({"gatehouse": {"command": std::env::current_exe()?, "args": ["stdio", "--url", client.url], "env": {"GATEHOUSE_TOKEN": token}}});
+        let origin = endpoint.rsplit_once("/mcp/").map_or(client.url.as_str(), |(origin, _)| origin);
         say!(
-            "Added the agent {name}, which sees {} tools. Its token is shown only now:\n\n{token}\n",
+            "Added the agent {name}, which sees {} tools. Its token is shown only now:\n\n{token}",
             manifest.list("tools").len()
         )?;
-        say!("Claude Code (.mcp.json) and Cursor (.cursor/mcp.json):\n{}\n", json!({"mcpServers": remote}))?;
-        say!("VS Code (.vscode/mcp.json):\n{}\n", json!({"servers": remote}))?;
-        say!("Claude Desktop (claude_desktop_config.json):\n{}", json!({"mcpServers": bridge}))
+        let snippets = client_snippets(origin, &token, &std::env::current_exe()?.to_string_lossy());
+        snippets.iter().try_for_each(|(client, content)| say!("\n{client}:\n{content}"))
     }
 }
 

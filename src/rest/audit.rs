@@ -71,10 +71,7 @@ pub async fn verify(asked: Asked, Body(Verify { checkpoint }): Body<Verify>) -> 
 
 impl IntoResponse for Export {
     fn into_response(self) -> Response {
-        let (kind, name) = match self.format {
-            Format::Ndjson => (LINES, "attachment; filename=audit.ndjson"),
-            Format::Csv => (CSV, "attachment; filename=audit.csv"),
-        };
+        let (kind, name) = (self.format.media_type(), self.format.disposition());
         let count = AppendHeaders(self.entries.map(|entries| (TOTAL_COUNT, entries.to_string())));
         ([(CONTENT_TYPE, kind), (CONTENT_DISPOSITION, name)], count, self.body).into_response()
     }

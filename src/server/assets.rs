@@ -24,12 +24,17 @@ const STYLESHEET: &str = concat!(
     include_str!("../../style/controls.css"),
     include_str!("../../style/table.css"),
     include_str!("../../style/content.css"),
+    include_str!("../../style/figures.css"),
 );
 
 pub fn router() -> Router {
     Router::new()
         .route("/assets/gatehouse.css", file(CSS, REVALIDATE, STYLESHEET))
         .route("/assets/gatehouse.js", file(JAVASCRIPT, REVALIDATE, include_str!("../../public/gatehouse.js")))
+        .route("/assets/charts.js", file(JAVASCRIPT, REVALIDATE, include_str!("../../public/charts.js")))
+        .route("/assets/conveniences.js", file(JAVASCRIPT, REVALIDATE, include_str!("../../public/conveniences.js")))
+        .route("/assets/keyboard.js", file(JAVASCRIPT, REVALIDATE, include_str!("../../public/keyboard.js")))
+        .route("/assets/live.js", file(JAVASCRIPT, REVALIDATE, include_str!("../../public/live.js")))
         .route("/assets/icon.svg", file(SVG, REVALIDATE, include_str!("../../public/icon.svg")))
         .route(&format!("/assets/{}", gatehouse_echarts::FILE_NAME), file(JAVASCRIPT, KEEP, gatehouse_echarts::SCRIPT))
 }

@@ -2,7 +2,8 @@
 
 use leptos::prelude::*;
 
-use super::{Copyable, Glyph, Icon};
+use super::{Glyph, Icon, Prose, button_link};
+use crate::web::Visit;
 
 #[component]
 pub fn EmptyState(glyph: Glyph, title: &'static str, children: Children) -> impl IntoView {
@@ -16,8 +17,11 @@ pub fn EmptyState(glyph: Glyph, title: &'static str, children: Children) -> impl
     .into_any()
 }
 
-/// A step in an `<ol class="commands">`.
-#[component]
-pub fn Command(purpose: &'static str, line: String) -> impl IntoView {
-    view! { <li><p>{purpose}</p><Copyable text=line what="command" /></li> }.into_any()
+pub fn empty(glyph: Glyph, title: &'static str, advice: &'static str, next: Option<AnyView>) -> AnyView {
+    view! { <EmptyState glyph title><div class="muted"><Prose text=advice /></div>{next}</EmptyState> }.into_any()
+}
+
+pub fn no_match(visit: &Visit, glyph: Glyph) -> AnyView {
+    let clear = button_link(visit.plain(), "Clear the filters");
+    empty(glyph, "Nothing matches", "Nothing here passes these filters.", Some(clear))
 }

@@ -24,6 +24,10 @@ pub fn JsonBlock(#[prop(into)] json: String) -> impl IntoView {
     view! { <pre class="json">{lines.collect_view()}</pre> }.into_any()
 }
 
+pub fn json_block(json: impl Into<String>) -> AnyView {
+    view! { <JsonBlock json=json.into() /> }.into_any()
+}
+
 struct Line<'a> {
     indent: usize,
     tokens: Vec<&'a str>,

@@ -2,8 +2,8 @@
 
 use leptos::prelude::*;
 
-use super::Destination;
-use super::navigation::Sidebar;
+use super::navigation::{Sidebar, tabs};
+use super::{Destination, Glyph, Icon, Visible, link};
 use crate::web::Frame;
 
 /// A page of a signed-in user.
@@ -19,14 +19,17 @@ pub fn Layout(
     panel: Option<AnyView>,
     children: Children,
 ) -> impl IntoView {
-    let title = destination.title();
+    let (title, tabs, halt) = (destination.title(), tabs(&frame, destination), halt(&frame));
+    let pulse = frame.place.as_ref().map(|_| String::from(frame.href("/pulse")));
     view! {
         <Document title>
-            <div class="frame">
+            <div class="frame" data-pulse=pulse>
                 <a class="skip button" href="#content">"Skip to content"</a>
                 <Sidebar frame destination />
                 <main id="content">
                     <header class="bar"><h1>{title}</h1>{tools}</header>
+                    {halt}
+                    {tabs}
                     {children()}
                 </main>
                 {panel}
@@ -34,6 +37,17 @@ pub fn Layout(
         </Document>
     }
     .into_any()
+}
+
+/// A halted organization says so on every page.
+fn halt(frame: &Frame) -> Option<AnyView> {
+    let organization = &frame.place.as_ref()?.organization;
+    let text = format!("Halted by {}. No call runs in this organization.", organization.halted.as_ref()?.by);
+    let details = link(Destination::Organizations.opening(frame, organization.id), "Details");
+    let banner = view! {
+        <div class="notice banner" data-tone="bad"><Icon glyph=Glyph::Ban /><p><Visible text />" "{details}</p></div>
+    };
+    Some(banner.into_any())
 }
 
 /// A page for someone who may not be signed in.

@@ -4,7 +4,9 @@ use icu_properties::props::{DefaultIgnorableCodePoint, GeneralCategory, GeneralC
 use icu_properties::{CodePointMapData, CodePointSetData};
 use leptos::prelude::*;
 
-use super::{Glyph, Icon};
+use secrecy::{ExposeSecret, SecretString};
+
+use super::{Glyph, Icon, Tone, notice};
 
 /// Draws nothing, yet Unicode counts it as a symbol.
 const BRAILLE_BLANK: char = '\u{2800}';
@@ -46,13 +48,51 @@ pub fn Copyable(#[prop(into)] text: String, what: &'static str) -> impl IntoView
     view! {
         <span class="copyable">
             <code><Visible text=text.clone() /></code>
-            <button type="button" class="quiet" data-copy=text aria-label=format!("Copy the {what}") hidden>
-                <Icon glyph=Glyph::Copy />
-                <Icon glyph=Glyph::Tick />
-            </button>
+            {copy_button(text, what)}
         </span>
     }
     .into_any()
+}
+
+pub fn copy_button(text: String, what: &'static str) -> AnyView {
+    view! {
+        <button type="button" class="quiet" data-copy=text aria-label=format!("Copy the {what}") hidden>
+            <Icon glyph=Glyph::Copy />
+            <Icon glyph=Glyph::Tick />
+        </button>
+    }
+    .into_any()
+}
+
+pub fn copyable(text: impl Into<String>, what: &'static str) -> AnyView {
+    view! { <Copyable text=text.into() what /> }.into_any()
+}
+
+/// A token, a key or a link that Gatehouse cannot show again.
+pub fn shown_once(secret: &SecretString, what: &'static str) -> AnyView {
+    let warning = notice(Tone::Good, format!("Copy the {what} now. It is shown only once."));
+    view! { {warning}<div class="boxed">{copyable(secret.expose_secret(), what)}</div> }.into_any()
+}
+
+/// A file or a log, line by line.
+pub fn listing(content: &str) -> AnyView {
+    let lines = content.lines().map(|line| view! { <span><Visible text=line.replace('\t', "    ") />"\n"</span> });
+    view! { <pre class="listing">{lines.collect_view()}</pre> }.into_any()
+}
+
+/// A unified diff.
+#[component]
+pub fn Diff(#[prop(into)] text: String) -> impl IntoView {
+    let lines = text.lines().skip_while(|line| line.starts_with("--- ") || line.starts_with("+++ ")).map(|line| {
+        let class = match line.chars().next() {
+            Some('+') => "added",
+            Some('-') => "removed",
+            Some('@') => "muted",
+            _ => "",
+        };
+        view! { <span class=class><Visible text=line.replace('\t', "    ") />"\n"</span> }
+    });
+    view! { <pre class="listing">{lines.collect_view()}</pre> }.into_any()
 }
 
 fn is_invisible(character: char) -> bool {

@@ -67,17 +67,22 @@ impl Fault {
     /// Any other error becomes an error page.
     pub fn of(error: Error) -> Result<Self> {
         match error {
-            Error::Invalid { .. } | Error::Unauthenticated(_) | Error::Conflict(_) | Error::Throttled { .. } => {
-                Ok(Self(Some(error)))
-            }
+            Error::Invalid { .. }
+            | Error::Unauthenticated(_)
+            | Error::Forbidden(_)
+            | Error::Conflict(_)
+            | Error::Throttled { .. }
+            | Error::Upstream(_) => Ok(Self(Some(error))),
             other => Err(other.into()),
         }
     }
 
-    /// The message for one field.
+    /// The message for one field, or for a part of it such as `headers.Accept`.
     pub fn at(&self, name: &str) -> Option<String> {
-        match &self.0 {
-            Some(Error::Invalid { field, message }) if field == name => Some(sentence(message)),
+        let Some(Error::Invalid { field, message }) = &self.0 else { return None };
+        match field.strip_prefix(name)? {
+            "" => Some(sentence(message)),
+            part if part.starts_with(['.', '[']) => Some(format!("{field}: {message}.")),
             _ => None,
         }
     }
@@ -85,7 +90,9 @@ impl Fault {
     /// The message, unless one of these fields shows it.
     pub fn apart_from(&self, names: &[&str]) -> Option<String> {
         match self.0.as_ref()? {
-            Error::Invalid { field, message } => (!names.contains(&field.as_str())).then(|| sentence(message)),
+            _ if names.iter().any(|name| self.at(name).is_some()) => None,
+            Error::Invalid { field, message } if field.contains('.') => Some(format!("{field}: {message}.")),
+            Error::Invalid { message, .. } => Some(sentence(message)),
             other => Some(sentence(&other.to_string())),
         }
     }
@@ -95,6 +102,7 @@ impl Fault {
         let (status, wait) = match self.0 {
             None => (StatusCode::OK, None),
             Some(Error::Throttled { seconds, .. }) => (StatusCode::TOO_MANY_REQUESTS, Some((RETRY_AFTER, seconds))),
+            Some(Error::Forbidden(_)) => (StatusCode::FORBIDDEN, None),
             Some(_) => (StatusCode::UNPROCESSABLE_ENTITY, None),
         };
         (status, AppendHeaders(wait), page).into_response()

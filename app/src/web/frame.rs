@@ -5,11 +5,15 @@ use std::sync::Arc;
 use axum::extract::FromRequestParts;
 use axum::http::Method;
 use axum::http::request::Parts;
-use gatehouse_services::Gatehouse;
 use gatehouse_services::access::{Account, Caller, Environment, Organization, Right};
+use gatehouse_services::approvals::{ApprovalFilter, ApprovalStatus};
+use gatehouse_services::files::Document;
+use gatehouse_services::ids::OrganizationId;
 use gatehouse_services::paging::Paging;
-use gatehouse_services::resource::Filter;
+use gatehouse_services::resource::{Editable, Filter, Resource};
+use gatehouse_services::{Error, Gatehouse};
 use serde::Deserialize;
+use uuid::Uuid;
 
 use super::{FormToken, Href, PageError, Params, Result, Visitor};
 
@@ -23,6 +27,8 @@ pub struct Frame {
     pub organizations: Arc<[Organization]>,
     /// None for a user who belongs to no organization.
     pub place: Option<Arc<Place>>,
+    /// How many calls in the organization wait for approval.
+    pub waiting: u64,
 }
 
 /// Chosen by `org` and `env` in the address, so that a link shows everyone the same thing.
@@ -52,6 +58,50 @@ impl Frame {
             .maybe("env", place.and_then(|place| place.environment.as_ref()).map(|environment| &environment.name))
     }
 
+    pub fn organization(&self) -> gatehouse_services::Result<OrganizationId> {
+        let id = self.place.as_ref().map(|place| place.organization.id);
+        id.ok_or_else(|| Error::NotFound("you belong to no organization. Ask an admin for an invitation".into()))
+    }
+
+    pub fn environment(&self) -> gatehouse_services::Result<&Environment> {
+        self.organization()?;
+        let environment = self.place.as_ref().and_then(|place| place.environment.as_ref());
+        environment.ok_or_else(|| Error::NotFound("this organization has no environment. Add one in Settings".into()))
+    }
+
+    /// All of the organization's objects that match, newest first.
+    pub async fn matching<R: Resource>(&self, filter: Filter) -> gatehouse_services::Result<Vec<R>> {
+        let (organization, mut all) = (Some(self.organization()?), Vec::new());
+        for page in 1.. {
+            let paging = Paging { page: Some(page), ..Self::MENU };
+            let page = self.house.list(&self.caller, organization, &filter, paging).await?;
+            all.extend(page.results);
+            if !page.has_more {
+                break;
+            }
+        }
+        Ok(all)
+    }
+
+    pub async fn in_organization<R: Resource>(&self) -> gatehouse_services::Result<Vec<R>> {
+        self.matching(Filter::default()).await
+    }
+
+    pub async fn in_environment<R: Resource>(&self) -> gatehouse_services::Result<Vec<R>> {
+        self.matching(Filter { environment_id: Some(self.environment()?.id), ..Filter::default() }).await
+    }
+
+    /// Updates the object with this id, or creates one.
+    pub async fn save<R: Editable>(&self, id: Option<Uuid>, input: R::Input) -> gatehouse_services::Result<R> {
+        self.house.save(&self.caller, self.organization()?, id, input).await
+    }
+
+    /// A document for `apply` that is aimed at this place, and says nothing else yet.
+    pub fn document(&self) -> gatehouse_services::Result<Document> {
+        let (organization, environment) = (self.organization()?.to_string(), self.environment()?.id.to_string());
+        Ok(Document { organization: Some(organization), environment: Some(environment), ..Document::default() })
+    }
+
     /// For choosing what to show. Services do the checking.
     pub fn may(&self, right: Right) -> bool {
         self.place.as_ref().and_then(|place| place.organization.role).is_some_and(|role| role.holds(right))
@@ -76,7 +126,13 @@ impl FromRequestParts<Arc<Gatehouse>> for Frame {
             false => Some(Arc::new(find_place(house, &caller, wanted).await?)),
         };
         let account = Arc::new(house.account(&caller).await?);
-        Ok(Self { house: house.clone(), caller, token, account, organizations: organizations.into(), place })
+        let mut waiting = 0;
+        if let Some(place) = &place {
+            let pending = ApprovalFilter { status: Some(ApprovalStatus::Pending), environment_id: None };
+            let one = Paging { page: None, page_size: Some(1) };
+            waiting = house.approvals(&caller, place.organization.id, pending, one).await?.count;
+        }
+        Ok(Self { house: house.clone(), caller, token, account, organizations: organizations.into(), place, waiting })
     }
 }
 

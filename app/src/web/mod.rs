@@ -1,20 +1,24 @@
 //! What stands between HTTP and a page: sessions, forms, addresses, headers and errors.
 
 mod error;
+mod fields;
 mod form;
 mod frame;
 mod headers;
 mod href;
+mod visit;
 mod visitor;
 
 use axum::response::Html;
 pub use error::{PageError, Result, sentence};
+pub use fields::{Fields, word};
 pub use form::{Fault, FormToken, NoFields, Posted};
 pub use frame::{Frame, Place};
 use gatehouse_services::Gatehouse;
 pub use headers::add_security_headers;
 pub use href::{Href, Params};
 use leptos::prelude::*;
+pub use visit::{Acted, Done, Next, Reply, Visit, then};
 pub use visitor::{Visitor, session_layer};
 
 pub fn render(page: impl IntoView) -> Html<String> {

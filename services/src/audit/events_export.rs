@@ -17,6 +17,23 @@ pub enum Format {
     Csv,
 }
 
+impl Format {
+    pub fn media_type(self) -> &'static str {
+        match self {
+            Self::Ndjson => "application/x-ndjson",
+            Self::Csv => "text/csv; charset=utf-8",
+        }
+    }
+
+    /// The `Content-Disposition` of a download.
+    pub fn disposition(self) -> &'static str {
+        match self {
+            Self::Ndjson => "attachment; filename=audit.ndjson",
+            Self::Csv => "attachment; filename=audit.csv",
+        }
+    }
+}
+
 impl Gatehouse {
     pub async fn export_events(
         &self,

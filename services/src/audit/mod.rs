@@ -1,5 +1,6 @@
 //! The record: one hash chain for each organization.
 
+mod activity;
 mod chain;
 mod checkpoint;
 pub(crate) mod entry;
@@ -14,6 +15,7 @@ mod signing;
 mod verify;
 mod writer;
 
+pub use activity::{Bar, ChainState, Histogram};
 pub(crate) use chain::Chain;
 pub use checkpoint::Model as Checkpoint;
 pub use entry::Model as Entry;

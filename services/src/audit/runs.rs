@@ -172,6 +172,8 @@ pub struct RunDetail {
 pub struct RunStep {
     /// The audit entry's sequence number.
     pub id: i64,
+    /// The tool call that it belongs to, if any.
+    pub call_id: Option<RunId>,
     /// `check`, `execution`, `success`, `warning`, `error` or `info`.
     pub step_type: &'static str,
     pub action: String,
@@ -345,6 +347,7 @@ impl From<Entry> for RunStep {
         };
         Self {
             id: entry.sequence,
+            call_id: entry.run_id,
             step_type,
             message: entry.payload_field("reason").unwrap_or(message),
             details: entry.payload.and_then(|payload| RawValue::from_string(payload).ok()),

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use futures_util::{Stream, stream};
 use sea_orm::sea_query::{Expr, Func, LikeExpr};
-use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select};
+use sea_orm::{
+    ColumnTrait, Condition, EntityTrait, ExprTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
@@ -16,11 +18,13 @@ use crate::database::rows::audit_head;
 use crate::ids::{EnvironmentId, OrganizationId, RunId};
 use crate::paging::{Page, Paging};
 use crate::time::Time;
-use crate::{Gatehouse, Result, json};
+use crate::{Error, Gatehouse, Result, json};
 
 const MAX_COUNTED: u64 = 10_000;
 const DEFAULT_PERIOD: Duration = Duration::from_secs(24 * 3600);
 const EVENTS_PER_READ: u64 = 1000;
+const SEARCHED: [Column; 6] =
+    [Column::Subject, Column::Actor, Column::Action, Column::Target, Column::Rule, Column::Payload];
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -31,6 +35,14 @@ pub struct AuditFilter {
     pub actor: Option<String>,
     /// Part of the target, in any case.
     pub target: Option<String>,
+    /// Part of the subject, actor, action, target, rule or payload, in any case.
+    pub search: Option<String>,
+    /// The id of an agent, step, user or key.
+    pub caller_id: Option<uuid::Uuid>,
+    /// The whole target, such as `connection/tool`.
+    pub tool: Option<String>,
+    /// Only the outcomes of calls to tools and models: the entries that cost reports sum.
+    pub outcomes: Option<bool>,
     pub action: Option<String>,
     /// `allow`, `approve` or `deny`.
     pub decision: Option<String>,
@@ -202,7 +214,14 @@ impl Gatehouse {
         Ok(Page { results, count, count_is_exact: count < MAX_COUNTED, has_more, cursor })
     }
 
-    async fn matching(&self, head: &audit_head::Model, filter: AuditFilter) -> Result<Select<Entity>> {
+    /// One entry, as it is stored.
+    pub async fn audit_entry(&self, caller: &Caller, organization: OrganizationId, sequence: i64) -> Result<Entry> {
+        self.head_for(caller, organization).await?;
+        let entry = Entity::find_by_id((organization, sequence)).one(&self.database.reader).await?;
+        entry.ok_or_else(|| Error::not_found("audit entry", sequence))
+    }
+
+    pub(super) async fn matching(&self, head: &audit_head::Model, filter: AuditFilter) -> Result<Select<Entity>> {
         let (mut first, mut last) = (filter.after.map_or(1, |after| after.saturating_add(1)), head.sequence);
         last = Ord::min(last, filter.before.map_or(last, |before| before.saturating_sub(1)));
         if let Some(from) = filter.ts_from {
@@ -223,6 +242,14 @@ impl Gatehouse {
             .apply_if(filter.subject, |all, part| all.filter(contains(Column::Subject, &part)))
             .apply_if(filter.actor, |all, part| all.filter(contains(Column::Actor, &part)))
             .apply_if(filter.target, |all, part| all.filter(contains(Column::Target, &part)))
+            .apply_if(filter.search, |all, part| {
+                all.filter(SEARCHED.iter().fold(Condition::any(), |any, column| any.add(contains(*column, &part))))
+            })
+            .apply_if(filter.caller_id, |all, id| all.filter(Column::CallerId.eq(id)))
+            .apply_if(filter.tool, |all, tool| all.filter(Column::Target.eq(tool)))
+            .apply_if(filter.outcomes.filter(|only| *only), |all, _| {
+                all.filter(Column::Action.is_in(action::OUTCOMES.into_iter().chain(action::MODEL_OUTCOMES)))
+            })
             .apply_if(filter.action, |all, action| all.filter(Column::Action.eq(action)))
             .apply_if(filter.decision, |all, decision| all.filter(Column::Decision.eq(decision.to_lowercase())))
             .apply_if(filter.environment_id, |all, environment| all.filter(Column::EnvironmentId.eq(environment))))

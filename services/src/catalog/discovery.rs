@@ -70,7 +70,17 @@ impl Gatehouse {
         if let Ok(upstream) = &find::<Connection>(&snapshot, id.0)?.upstream {
             _ = upstream.check().await;
         }
-        let snapshot = self.fresh_snapshot(organization).await?;
+        self.connection_report(caller, organization, id).await
+    }
+
+    /// How the server was when Gatehouse last heard of it.
+    pub async fn connection_report(
+        &self,
+        caller: &Caller,
+        organization: OrganizationId,
+        id: ConnectionId,
+    ) -> Result<ConnectionReport> {
+        let snapshot = self.authorize(caller, organization, Right::OperateConnections).await?;
         Ok(ConnectionReport::of(find::<Connection>(&snapshot, id.0)?, &snapshot))
     }
 

@@ -16,7 +16,7 @@ use crate::change::Change;
 use crate::database::AsJson;
 use crate::database::rows::environment;
 use crate::files::{Document, PolicySpec};
-use crate::ids::{AgentId, EnvironmentId};
+use crate::ids::{AgentId, EnvironmentId, OrganizationId};
 use crate::models::{Provider, ProviderSpec};
 use crate::policies::{BindingScope, Policy, PolicyDraft, RuleAction, RulesJson, StoredRule};
 use crate::resource::{Editable, Named, Resource, find_named};
@@ -86,18 +86,44 @@ impl Gatehouse {
             Self::until_discovered(named(&after).iter(), DISCOVERY_PATIENCE).await;
             after = self.fresh_snapshot(after.id()).await?;
         }
-        let overrides = after.policies.set.overrides().into_iter().filter(|found| found.environment == environment);
         Ok(Applied {
             organization: after.named(),
             environment: after.named_environment(environment),
             changes,
-            overrides: overrides
-                .map(|found| format!("\"{}\" overrides the organization's \"{}\"", found.rule, found.sets_aside))
-                .collect(),
+            overrides: overrides(&after, environment),
             notes,
             connections: named(&after).iter().map(|connection| ConnectionReport::of(connection, &after)).collect(),
         })
     }
+
+    /// A document can do this only by pruning everything that it does not name.
+    pub async fn remove_webhook(
+        &self,
+        caller: &Caller,
+        organization: OrganizationId,
+        environment: EnvironmentId,
+    ) -> Result<()> {
+        let mut change = self.begin_change(caller, organization, Right::ChangeConfiguration).await?;
+        let name = change.before.environment(Some(&environment.to_string()))?.name.clone();
+        let screening = change.before.safeguards(environment).screening;
+        Applier::new(&mut change, Some(&name)).await?.apply_safeguards(Some(screening), None, true).await?;
+        change.commit().await.map(drop)
+    }
+
+    /// Each rule of the environment that can set aside one of the organization's, in words.
+    pub async fn overrides(
+        &self,
+        caller: &Caller,
+        organization: OrganizationId,
+        environment: EnvironmentId,
+    ) -> Result<Vec<String>> {
+        Ok(overrides(&*self.authorize(caller, organization, Right::ReadConfiguration).await?, environment))
+    }
+}
+
+fn overrides(snapshot: &Snapshot, environment: EnvironmentId) -> Vec<String> {
+    let here = snapshot.policies.set.overrides().into_iter().filter(|found| found.environment == environment);
+    here.map(|found| format!("\"{}\" overrides the organization's \"{}\"", found.rule, found.sets_aside)).collect()
 }
 
 pub(super) struct Applier<'c, 'h> {

@@ -32,3 +32,8 @@ pub fn rates(model: &str, input_tokens: u64) -> Option<Rates> {
         cache_write: cache_write.times(factor),
     })
 }
+
+/// Each model, with the price of a million input, output, cache-read and cache-write tokens.
+pub fn list_prices() -> impl Iterator<Item = (&'static str, [Money; 4])> {
+    LIST.iter().map(|(model, prices)| (*model, prices.map(|listed| Money(listed * 1_000_000))))
+}

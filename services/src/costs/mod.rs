@@ -8,9 +8,11 @@ mod prices;
 mod reports;
 mod rollup;
 mod spend;
+mod spending;
 
 pub(crate) use budgets::Budgets;
 pub(crate) use forecast::{FirstCall, Forecast};
+pub use list_prices::list_prices;
 pub use money::Money;
 pub(crate) use prices::PriceTerms;
 pub use prices::{Price, PriceInput};

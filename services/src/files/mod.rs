@@ -9,6 +9,7 @@ mod lenient;
 mod locate;
 mod redaction;
 mod secrets;
+mod snippets;
 mod template;
 mod variables;
 mod yaml;
@@ -20,9 +21,9 @@ pub use error::FileError;
 pub use locate::locate;
 pub use redaction::texts_to_redact;
 pub use secrets::TakenSecret;
+pub use snippets::client_snippets;
 pub use variables::Variables;
-pub(crate) use yaml::read_yaml;
-pub use yaml::{read_configuration, write_configuration};
+pub use yaml::{read_configuration, read_yaml, write_configuration, write_yaml};
 
 /// Stands in an export for a provider's key or a webhook's URL, and keeps the stored one when it is applied.
 pub const STORED_SECRET: &str = "${secret:stored}";

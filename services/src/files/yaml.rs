@@ -1,7 +1,7 @@
 //! Reads and writes `gatehouse.yaml`.
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_saphyr::NonFiniteFloatPolicy;
 
 use super::variables::{self, Gap, Variables};
@@ -59,11 +59,16 @@ pub fn write_configuration(document: &Document) -> crate::Result<String> {
     for value in document.connections.values_mut().flat_map(|connection| connection.secrets.values_mut()) {
         *value = template::escape(value);
     }
-    let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
-    serde_saphyr::to_string_with_options(&document, options).map_err(Error::internal)
+    write_yaml(&document)
 }
 
-pub(crate) fn read_yaml<T: DeserializeOwned>(text: &str) -> Result<T, FileError> {
+pub fn write_yaml(value: &impl Serialize) -> crate::Result<String> {
+    let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
+    serde_saphyr::to_string_with_options(value, options).map_err(Error::internal)
+}
+
+/// Expands no variable.
+pub fn read_yaml<T: DeserializeOwned>(text: &str) -> Result<T, FileError> {
     let options = serde_saphyr::options! {
         // In a rule, `enum: [NO, 007]` means the texts that were written.
         strict_booleans: true,

@@ -62,9 +62,26 @@ impl Gatehouse {
         let requester = &self.requester_with(caller, place, Right::Explain).await?;
         let snapshot = self.authorize(&requester.caller, requester.organization, Right::Explain).await?;
         let judge = Judge { house: self, snapshot: &snapshot, requester, who: &requester.in_snapshot(&snapshot)? };
-        let tool = judge.find_tool(tool);
+        Ok(judge.explain(judge.find_tool(tool), arguments).await)
+    }
+
+    /// `explain` with no arguments, for every tool of the environment.
+    pub async fn explain_all(&self, caller: Caller, place: Place<'_>) -> Result<Vec<Explanation>> {
+        let requester = &self.requester_with(caller, place, Right::Explain).await?;
+        let snapshot = self.authorize(&requester.caller, requester.organization, Right::Explain).await?;
+        let judge = Judge { house: self, snapshot: &snapshot, requester, who: &requester.in_snapshot(&snapshot)? };
+        let mut explanations = Vec::new();
+        for tool in snapshot.catalog.tools_in(requester.environment).collect::<Vec<_>>() {
+            explanations.push(judge.explain(Ok(tool), None).await);
+        }
+        Ok(explanations)
+    }
+}
+
+impl<'a> Judge<'a> {
+    async fn explain(&self, tool: Result<&'a Arc<LiveTool>, Refusal>, arguments: Option<&RawValue>) -> Explanation {
         let judged = match tool.clone() {
-            Ok(tool) => judge.call(tool, arguments).await,
+            Ok(tool) => self.call(tool, arguments).await,
             Err(refusal) => Err(refusal),
         };
         let tool = tool.ok();
@@ -83,16 +100,16 @@ impl Gatehouse {
                 (rule.as_ref().map(|rule| rule.label.clone()), rule.map(|rule| rule.id), set_aside)
             }
         };
-        Ok(Explanation {
+        Explanation {
             decision,
             code,
-            reason: snapshot.catalog.redactor.text(&reason).into(),
+            reason: self.snapshot.catalog.redactor.text(&reason).into(),
             rule: rule.as_deref().map(Into::into),
             rule_id,
             set_aside: set_aside.iter().map(|rule| rule.label.to_string()).collect(),
             tool: tool.map(|tool| tool.full_name.to_string()),
             class: tool.map(|tool| tool.class()),
-            listed: tool.is_some_and(|tool| judge.listing(tool).is_ok()),
-        })
+            listed: tool.is_some_and(|tool| self.listing(tool).is_ok()),
+        }
     }
 }

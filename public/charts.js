@@ -1,0 +1,88 @@
+// Has ECharts draw the charts that the server described, in the page's colours.
+
+const LIBRARY = "/assets/echarts-5.5.1.min.js";
+const COLOURS = 6;
+const LONGEST_NAME = 22;
+
+/**
+ * The part of ECharts that is used here.
+ * @typedef {{ setOption(option: object): void, resize(): void, dispose(): void }} Chart
+ * @typedef {{ init(element: HTMLElement, theme: object): Chart }} ECharts
+ */
+
+export async function drawCharts() {
+  const elements = [...document.querySelectorAll("div")].filter((element) => "chart" in element.dataset);
+  if (elements.length === 0) return;
+  document.documentElement.dataset.charts = "";
+  const echarts = await load();
+  let charts = elements.map((element) => draw(echarts, element));
+  const resizes = new ResizeObserver(() => charts.forEach((chart) => chart.resize()));
+  elements.forEach((element) => resizes.observe(element));
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+    charts.forEach((chart) => chart.dispose());
+    charts = elements.map((element) => draw(echarts, element));
+  });
+}
+
+/** @returns {Promise<ECharts>} */
+function load() {
+  return new Promise((resolve, reject) => {
+    const onload = () => resolve(Reflect.get(window, "echarts"));
+    document.head.append(Object.assign(document.createElement("script"), { src: LIBRARY, onload, onerror: reject }));
+  });
+}
+
+/**
+ * @param {ECharts} echarts
+ * @param {HTMLElement} element
+ */
+function draw(echarts, element) {
+  const isMoney = "dollars" in element.dataset;
+  const style = isMoney ? { style: /** @type {const} */ ("currency"), currency: "USD" } : {};
+  const tick = new Intl.NumberFormat("en-US", { ...style, notation: "compact", maximumSignificantDigits: 3 }).format;
+  const precise = new Intl.NumberFormat("en-US", { ...style, maximumFractionDigits: isMoney ? 4 : 0 }).format;
+  const chart = echarts.init(element, theme(element, tick, precise));
+  chart.setOption({ ...JSON.parse(element.dataset.chart ?? "{}"), animation: false });
+  return chart;
+}
+
+/**
+ * @param {HTMLElement} element
+ * @param {(value: number) => string} tick
+ * @param {(value: number) => string} precise
+ */
+function theme(element, tick, precise) {
+  // A canvas cannot read a variable, nor choose between its light and its dark value.
+  const colour = (/** @type {string} */ name) => {
+    element.style.color = `var(--${name})`;
+    return getComputedStyle(element).color;
+  };
+  const [muted, line] = [colour("ink-muted"), { lineStyle: { color: colour("line") } }];
+  const [text, bare] = [{ color: muted, fontSize: 12 }, { axisTick: { show: false }, axisLine: line }];
+  return {
+    color: Array.from({ length: COLOURS }, (_, index) => colour(`series-${index + 1}`)),
+    textStyle: { fontFamily: getComputedStyle(element).fontFamily },
+    legend: { textStyle: text, icon: "circle", itemWidth: 8, itemHeight: 8, itemGap: 16, padding: [4, 0] },
+    categoryAxis: { ...bare, axisLabel: { ...text, hideOverlap: true, formatter: category } },
+    valueAxis: { ...bare, splitLine: line, axisLabel: { ...text, hideOverlap: true, formatter: tick } },
+    bar: { barMaxWidth: 22, barCategoryGap: "30%" },
+    pie: { label: { ...text, lineHeight: 16 }, itemStyle: { borderColor: colour("surface"), borderWidth: 2 } },
+    tooltip: {
+      // Drawn on the canvas, so that a name is never taken for markup.
+      renderMode: "richText",
+      confine: true,
+      valueFormatter: precise,
+      backgroundColor: colour("surface-raised"),
+      borderColor: colour("line-strong"),
+      textStyle: { color: colour("ink"), fontSize: 12 },
+      axisPointer: { type: "none" },
+    },
+  };
+}
+
+/** @param {string} name */
+function category(name) {
+  const day = /^\d{4}-\d\d-\d\d$/.test(name) && new Date(name);
+  if (day && !Number.isNaN(day.getTime())) return day.toLocaleDateString(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
+  return name.length > LONGEST_NAME ? `…${name.slice(1 - LONGEST_NAME)}` : name;
+}
