@@ -9,25 +9,112 @@ use super::walk::{RANKS, STRANGER, changes, rank, routes_in};
 use super::*;
 
 /// Method, address, who may use it, the audit entry that it leaves (`-` for none), and a form that succeeds.
-const PAGES: &str = "
+///
+/// In an address, `open=+agents` is an object of that collection which the form may change or use up. In a form,
+/// `$name` and `$version` are the open object's.
+const PAGES: &str = r#"
 GET  /                     viewer
-GET  /?run=$runs           viewer
 GET  /account              viewer
 POST /account              viewer user.update       email=$email&first_name=$new&last_name=
 GET  /account/password     viewer
 POST /account/password     viewer user.update       current_password=$password&password=$password&password_confirm=$password
-GET  /approvals            viewer
-GET  /approvals?request=$approvals analyst
-GET  /approvals/{id}       analyst
-POST /approvals/{id}       admin  approval.approve  verdict=approve&comment=
-POST /approvals/{id}       admin  approval.reject   verdict=reject&comment=$new
 GET  /invitations/{token}  anyone
 POST /invitations/{token}  anyone invitation.accept password=$password&password_confirm=$password
 GET  /sign-in              anyone
 POST /sign-in              anyone user.sign_in      email=viewer@example.test&password=$password
 GET  /sign-in/{token}      anyone user.sign_in
 POST /sign-out             anyone
-";
+
+GET  /pulse                          viewer
+GET  /start                          admin
+POST /start                          admin    agent.create      do=agent.create&name=$new&preset=read_only
+POST /start                          admin    connection.create do=connection.import&file={"mcpServers":{"$new":{"url":"$crm"}}}
+GET  /approvals                      viewer
+GET  /approvals?open=$approvals      analyst
+GET  /approvals/{id}                 analyst
+POST /approvals?open=+approvals      admin    approval.approve  do=request.decide&button=approve
+POST /approvals?open=+approvals      admin    approval.reject   do=request.decide&button=reject&comment=$new
+GET  /ask                            viewer
+POST /ask                            viewer   agent.run         do=agent.ask&request=Hello
+POST /ask                            operator agent.run         do=agent.ask&request=Hello&agent=$agents
+GET  /calls?open=$runs               viewer
+GET  /runs?open=$plan-runs           viewer
+POST /runs?open=+plan-runs           operator plan.run.cancelled do=run.cancel
+GET  /audit?open=1                   analyst
+GET  /audit?new=check&search=crm     analyst
+GET  /audit/export?format=csv        analyst
+GET  /audit/export?format=chain      analyst
+POST /audit?new=check                analyst  -                 do=chain.verify
+POST /audit?new=check                analyst  -                 do=chain.sign
+GET  /costs?by=tool                  viewer
+GET  /budgets?open=$agents           viewer
+POST /budgets?open=+agents           admin    agent.update      do=budget.save&monthly_budget_usd=5
+GET  /prices?open=$pricing           viewer
+POST /prices?new=tool                admin    price.create      do=price.save&tool=crm/$new&cost_per_call=1
+POST /prices?open=+pricing           admin    price.delete      do=price.delete
+
+GET  /connections?open=$connections  viewer
+POST /connections?new=http           admin    connection.create do=connection.save&name=$new&endpoint=agentxsuite://system
+POST /connections?open=+connections  admin    connection.update do=connection.save&name=$new&endpoint=agentxsuite://system
+POST /connections?open=+locked       admin    connection.update do=connection.secrets&secret:KEY=$new
+POST /connections?open=$connections  operator -                 do=connection.check
+POST /connections?open=$connections  operator -                 do=connection.check&button=sync
+POST /connections?open=+connections  operator connection.halt   do=switch.halt
+POST /connections?open=+connections  admin    connection.resume do=switch.resume
+POST /connections?open=+connections  admin    connection.delete do=connection.delete
+GET  /tools?open=$held-tools         viewer
+POST /tools?open=$tools              viewer   tool.run          do=tool.try
+POST /tools?open=$tools              operator tool.run          do=tool.try&agent=$agents
+POST /tools?open=$tools              analyst  -                 do=tool.try&agent=$agents&button=explain
+POST /tools?open=+tools              admin    connection.update do=tool.save&class=read&labels=private&enabled=on
+POST /tools?open=+held-tools         admin    tool.accept       do=tool.accept&sha256=$sha256
+GET  /agents?open=$agents            viewer
+POST /agents?open=+agents            admin    agent.update      do=agent.save&name=$new&calls_per_minute=5
+POST /agents?open=$agents            admin    token.create      do=token.issue&days=1
+POST /agents?open=$agents            admin    token.revoke      do=token.revoke&token=$token
+POST /agents?open=+agents            operator agent.halt        do=switch.halt&reason=Testing
+POST /agents?open=+agents            admin    agent.resume      do=switch.resume
+POST /agents?open=+agents            admin    agent.delete      do=agent.delete
+GET  /policies?open=$policies        viewer
+POST /policies?new=policy            admin    policy.create     do=policy.edit&name=$new&source=deny:+[$new]
+POST /policies?open=+policies        admin    policy.update     do=policy.edit&version=$version&source=deny:+[$new]
+POST /policies?open=$policies        admin    -                 do=policy.edit&button=check&source=deny:+[$new]
+POST /policies?open=$policies        analyst  -                 do=policy.edit&button=replay&source=deny:+[$new]
+POST /policies?new=question          analyst  -                 do=policy.explain&agent=$agents&tool=crm/echo
+POST /policies?open=+policies        admin    policy.delete     do=policy.delete
+GET  /plans?open=$plans              viewer
+POST /plans?new=plan                 admin    plan.publish      do=plan.publish&source=$source
+POST /plans?open=$plans              operator plan.run          do=plan.run&input={}
+POST /plans?open=$plans              admin    hook.secret       do=plan.hooks
+GET  /providers?open=$providers      viewer
+POST /providers?new=provider         admin    provider.create   do=provider.save&name=$new&type=simulated
+POST /providers?open=+providers      admin    provider.delete   do=provider.delete
+
+GET  /members?open=$members          viewer
+POST /members?new=invitation         admin    invitation.create do=member.invite&email=$new@x&role=viewer
+POST /members                        admin    invitation.delete do=invitation.delete&invitation=$invitation
+POST /members?open=+members          admin    member.update     do=member.save&role=analyst
+POST /members?open=+members          superuser sign_in_link.create do=member.reset
+POST /members?open=+members          admin    member.delete     do=member.delete
+GET  /keys                           viewer
+POST /keys?new=key                   viewer   key.create        do=key.create&name=$new
+POST /keys?new=key                   admin    key.create        do=key.create&name=$new&role=viewer
+POST /keys?open=+keys                admin    key.delete        do=key.delete&service=true
+GET  /environments?open=$environments viewer
+POST /environments?new=environment   admin    environment.create do=environment.save&name=$new
+POST /environments?open=+environments admin   environment.delete do=environment.delete&typed_name=$name
+GET  /organizations?open=this        viewer
+POST /organizations?new=organization superuser organization.create do=organization.create&name=$new
+POST /organizations?open=+orgs       admin    organization.update do=organization.save&name=$new
+POST /organizations?open=+orgs       admin    organization.resume do=switch.resume
+POST /organizations?open=+orgs       admin    organization.delete do=organization.delete&typed_name=$name
+GET  /safeguards                     viewer
+POST /safeguards                     admin    -                 do=screening.save
+POST /safeguards                     admin    -                 do=webhook.delete
+POST /safeguards                     admin    safeguards.update do=webhook.save&webhook.url=$crm/$new
+GET  /configuration                  viewer
+POST /configuration                  admin    agent.create      do=configuration.apply&button=apply&source=agents:+{$new:+{}}
+"#;
 
 struct Page {
     method: Method,
@@ -49,8 +136,23 @@ fn pages() -> impl Iterator<Item = Page> {
 fn every_page_has_a_case() {
     let mut routes = routes_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("app/src"));
     assert!(routes.contains(&"POST /sign-in".into()));
-    routes.retain(|route| pages().all(|page| format!("{} {}", page.method, page.address) != *route));
+    let path = |page: &Page| page.address.split('?').next().unwrap();
+    routes.retain(|route| pages().all(|page| format!("{} {}", page.method, path(&page)) != *route));
     assert_eq!(routes, [""; 0]);
+
+    let mut forms = forms_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("app/src"));
+    assert!(forms.contains(&"do=agent.create".into()));
+    forms.retain(|form| pages().all(|page| page.form.split('&').next() != Some(form)));
+    assert_eq!(forms, [""; 0]);
+}
+
+/// A page's forms share its route, so each is looked for by its name.
+fn forms_in(source: &Path) -> Vec<String> {
+    if source.is_dir() {
+        return source.read_dir().unwrap().flat_map(|entry| forms_in(&entry.unwrap().path())).collect();
+    }
+    let source = std::fs::read_to_string(source).unwrap();
+    source.split(".form(\"").skip(1).map(|rest| format!("do={}", rest.split('"').next().unwrap())).collect()
 }
 
 #[tokio::test]
@@ -68,24 +170,29 @@ async fn every_page_admits_exactly_those_it_should_and_every_form_needs_its_toke
         people.push((name, house.rest(&text(&lasting["key"]))));
     }
 
+    let (mut visitors, mut faults) = (Vec::new(), Vec::new());
+    for (name, client) in people {
+        let is_user = !["nobody", "agent"].contains(&name);
+        let email = if is_user { Some(text(&client.get("/auth/me").await.expect(200)["email"])) } else { None };
+        visitors.push((name, client, email, None));
+    }
+
     for page in pages() {
-        for (name, client) in &people {
-            let is_user = !["nobody", "agent"].contains(name);
-            let browser = if is_user { Browser::signed_in(house, client).await } else { Browser::new(client).await };
-            let email = match is_user {
-                true => text(&client.get("/auth/me").await.expect(200)["email"]),
-                false => format!("{}@x", unused_name()),
+        for (name, client, email, session) in &mut visitors {
+            let is_user = email.is_some();
+            let is_admitted = match *name {
+                _ if page.who == "anyone" => true,
+                STRANGER => false,
+                _ => is_user && rank(name) >= rank(page.who),
             };
-            let mut address = world.fill(page.address);
-            if address.contains("{token}") {
-                address = link(house, &address, &email).await;
-            }
-            if address == "/approvals/{id}" {
-                address = address.replace("{id}", &world.ask_for_approval().await);
-            }
-            address += &format!("{}org={}", if address.contains('?') { '&' } else { '?' }, world.home);
-            let form = world.fill(page.form).replace("$email", &email);
-            let story = format!("{} {} as {name}", page.method, page.address);
+            let browser = match session.take() {
+                Some(browser) => browser,
+                None if is_user => Browser::signed_in(house, client).await,
+                None => Browser::new(client).await,
+            };
+            let email = email.clone().unwrap_or_else(|| format!("{}@x", unused_name()));
+            let (address, form) = prepare(&world, &page, &email, is_admitted).await;
+            let story = format!("{} {} {:.30} as {name}", page.method, page.address, page.form);
 
             let (all_before, wanted_before) = (changes(&log, None).await, changes(&log, page.entry).await);
             if page.method == Method::POST {
@@ -95,24 +202,83 @@ async fn every_page_admits_exactly_those_it_should_and_every_form_needs_its_toke
             }
             let form = format!("{form}&form_token={}", browser.form_token);
             let reply = browser.send(page.method.clone(), &address, &form).await;
-            let is_admitted = match *name {
-                _ if page.who == "anyone" => true,
-                STRANGER => false,
-                _ => is_user && rank(name) >= rank(page.who),
-            };
+            // These pages may begin or end a session.
+            *session = Some(browser).filter(|_| page.who != "anyone" && !address.starts_with("/account"));
             let is_as_expected = match *name {
                 _ if is_admitted => reply.status < 400 && (page.who == "anyone" || !leads_to_sign_in(&reply)),
                 STRANGER => reply.status == 404,
                 _ if is_user => reply.status == 403,
                 _ => leads_to_sign_in(&reply),
             };
-            assert!(is_as_expected, "{story}: {} {:.2000}", reply.status, reply.body);
-            match page.entry.filter(|_| is_admitted) {
-                Some(entry) => assert!(changes(&log, page.entry).await > wanted_before, "{story} left no {entry}"),
-                None => assert_eq!(changes(&log, None).await, all_before, "{story}"),
+            let is_recorded = match page.entry.filter(|_| is_admitted) {
+                Some(_) => changes(&log, page.entry).await > wanted_before,
+                None => changes(&log, None).await == all_before,
+            };
+            if !is_as_expected || !is_recorded {
+                let complaint =
+                    ["-note", "role=\"alert\"", "<h1>"].iter().find_map(|mark| reply.body.rsplit_once(mark));
+                faults.push(format!(
+                    "{story}: {}, recorded as it should be: {is_recorded}, {:.500}",
+                    reply.status,
+                    complaint.unwrap_or_default().1
+                ));
             }
         }
     }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+/// The address and the form, with whatever they would change or use up made anew for someone who will succeed.
+async fn prepare(world: &World, page: &Page, email: &str, is_admitted: bool) -> (String, String) {
+    let (superuser, mut organization) = (world.house.admin(), world.home.clone());
+    let (mut address, mut form) = (page.address.replace("{id}", "$approvals"), page.form.replace("$email", email));
+    if address.contains("{token}") {
+        address = link(&world.house, &address, email).await;
+    }
+    if let Some((path, kind)) = address.clone().split_once("?open=+") {
+        let id = match kind {
+            "orgs" if !is_admitted => world.home.clone(),
+            "locked" if !is_admitted => world.ids["connections"].clone(),
+            _ if !is_admitted => world.ids[kind].clone(),
+            "orgs" => world.found().await,
+            "approvals" => world.ask_for_approval().await,
+            "locked" => {
+                superuser
+                    .create(
+                        "/connections",
+                        json!({"name": unused_name(), "endpoint": "http://127.0.0.1:1/${secret:KEY}", "enabled": false}),
+                    )
+                    .await
+            }
+            "held-tools" => {
+                let (id, sha256) = world.hold_tool(&unused_name()).await;
+                form = form.replace("$sha256", &sha256);
+                id
+            }
+            _ => world.make(kind).await,
+        };
+        if form.contains("$name") || form.contains("$version") {
+            let object = superuser.get(&format!("/{kind}/{id}")).await.expect(200);
+            form = form.replace("$name", &text(&object["name"])).replace("$version", &object["version"].to_string());
+        }
+        if is_admitted && form.contains("switch.resume") {
+            superuser.post(&format!("/{kind}/{id}/halt"), "{}").await.expect(200);
+        }
+        address = format!("{path}?open={id}");
+        organization = if kind == "orgs" { id } else { organization };
+    }
+    if form.contains("$token") {
+        form = form.replace("$token", &world.make_token().await);
+    }
+    if form.contains("$invitation") {
+        form = form.replace("$invitation", &world.make("invitations").await);
+    }
+    if form.contains("$crm") {
+        let crm = superuser.get(&format!("/connections/{}", world.ids["connections"])).await.expect(200);
+        form = form.replace("$crm", &text(&crm["endpoint"]));
+    }
+    let separator = if address.contains('?') { '&' } else { '?' };
+    (format!("{}{separator}org={organization}", world.fill(&address)), world.fill(&form).replace("\\n", "%0A"))
 }
 
 #[tokio::test]
@@ -125,11 +291,14 @@ async fn a_requests_link_leads_to_its_arguments_and_to_the_form_that_decides_it(
     assert!(text(&asked["url"]).ends_with(&link), "{asked}");
 
     let followed = browser.send(Method::GET, &link, "").await;
-    let page = browser.send(Method::GET, followed.header("location").unwrap(), "").await.body;
+    let link = followed.header("location").unwrap().to_owned();
+    let page = browser.send(Method::GET, &link, "").await.body;
     assert_contains(&page, &text(&asked["arguments"]["order"]));
     assert_contains(&page, r#"value="approve""#);
 
-    let form = |verdict: &str| format!("verdict={verdict}&comment=Too+much&form_token={}", browser.form_token);
+    let form = |verdict: &str| {
+        format!("do=request.decide&button={verdict}&comment=Too+much&form_token={}", browser.form_token)
+    };
     browser.send(Method::POST, &link, &form("reject")).await.expect(303);
     assert_contains(&browser.send(Method::POST, &link, &form("approve")).await.body, "rejected already");
     let decided = request().await;

@@ -352,7 +352,7 @@ impl World {
     }
 
     /// Has `billing` offer this tool beside the standing ones, and gives its id and the digest that accepts it.
-    async fn hold_tool(&self, name: &str) -> (String, String) {
+    pub async fn hold_tool(&self, name: &str) -> (String, String) {
         self.billing.offer(&Vec::from_iter(BTreeSet::from(["refund", "late", name])));
         let (superuser, home) = (&self.superuser, &self.home);
         let connection = superuser.id_of(&format!("/orgs/{home}/connections?name=billing"), "billing").await;
@@ -377,7 +377,7 @@ impl World {
     }
 
     /// By the collection's own case.
-    async fn make(&self, collection: &str) -> String {
+    pub async fn make(&self, collection: &str) -> String {
         let create = format!("POST /api/v1/orgs/{{org_id}}/{collection}");
         let case = cases().into_iter().find(|case| case.to_string() == create).unwrap();
         text(&self.with_people(self.aim(&case, &self.home)).await.by(&self.superuser).await.expect(201)["id"])
@@ -387,13 +387,13 @@ impl World {
         self.superuser.post(&format!("/plans/{}/hooks", self.ids["plans"]), "{}").await.expect(200)["hooks"][0].take()
     }
 
-    async fn make_token(&self) -> String {
+    pub async fn make_token(&self) -> String {
         let issued = self.superuser.post(&format!("/agents/{}/tokens", self.ids["agents"]), "{}").await;
         text(&issued.expect(201)["token_info"]["jti"])
     }
 
     /// Another organization of `admin@example.test`.
-    async fn found(&self) -> String {
+    pub async fn found(&self) -> String {
         let id = self.superuser.create("/orgs", json!({"name": unused_name()})).await;
         let admin = json!({"email": "admin@example.test", "role": "admin"});
         self.superuser.create(&format!("/orgs/{id}/members"), admin).await;

@@ -75,7 +75,7 @@ async fn no_secret_is_stored_logged_or_shown_even_when_an_upstream_echoes_it() {
     }
     let browser = Browser::signed_in(&house, &admin).await;
     for run in each(&admin.list("/runs").await, "id") {
-        let page = browser.http.get(&format!("//?run={run}")).await.body;
+        let page = browser.http.get(&format!("//calls?open={run}")).await.body;
         assert_contains(&page, "[redacted]");
         shown.push(page);
         shown.push(admin.get(&format!("/runs/{run}")).await.body);
