@@ -9,4 +9,5 @@
 mod api;
 mod gate;
 mod oversight;
+mod plans;
 mod support;

@@ -67,6 +67,8 @@ pub struct Totals {
     pub total_output_tokens: i64,
     /// Tokens of models with no price. They are in no cost.
     pub unpriced_tokens: i64,
+    /// Tokens that tools reported of themselves, which Gatehouse cannot check.
+    pub self_reported_tokens: i64,
     /// Some of it is the demo's made-up history.
     pub includes_sample: bool,
 }
@@ -98,6 +100,8 @@ pub struct Breakdown {
 
 /// day, environment, caller, tool or model, subject; then the sums
 type Row = (i64, Option<EnvironmentId>, Option<Uuid>, String, String, i64, i64, i64, i64, i64, Money, Money);
+/// The cost by the call, and the tokens that tools reported.
+type OfTools = (Money, i64);
 
 impl Gatehouse {
     pub async fn cost_summary(
@@ -112,7 +116,7 @@ impl Gatehouse {
         self.sums(&snapshot, &filter, Dimension::Environment)
             .await?
             .iter()
-            .for_each(|(row, calls)| totals.add(row, *calls));
+            .for_each(|(row, of_tools)| totals.add(row, *of_tools));
         Ok(CostSummary {
             organization_id: organization,
             environment_id,
@@ -140,9 +144,9 @@ impl Gatehouse {
             groups
                 .extend((filter.first_day()?..=day_of(Time::now())).map(|day| ((date(day), None), Totals::default())));
         }
-        for (row, calls) in self.sums(&snapshot, &filter, dimension).await? {
+        for (row, of_tools) in self.sums(&snapshot, &filter, dimension).await? {
             if let Some(label) = dimension.label(&row, &snapshot) {
-                groups.entry(label).or_default().add(&row, calls);
+                groups.entry(label).or_default().add(&row, of_tools);
             }
         }
         let mut rows: Vec<_> = groups
@@ -155,8 +159,13 @@ impl Gatehouse {
         Ok(rows)
     }
 
-    /// The database sums away what the dimension does not need. Each row comes with its cost by the call.
-    async fn sums(&self, snapshot: &Snapshot, filter: &CostFilter, dimension: Dimension) -> Result<Vec<(Row, Money)>> {
+    /// The database sums away what the dimension does not need.
+    async fn sums(
+        &self,
+        snapshot: &Snapshot,
+        filter: &CostFilter,
+        dimension: Dimension,
+    ) -> Result<Vec<(Row, OfTools)>> {
         self.audit.flush().await?;
         let (by_caller, name) = (
             matches!(dimension, Dimension::Agent | Dimension::Plan),
@@ -193,8 +202,12 @@ impl Gatehouse {
         let query = sums
             .into_iter()
             .fold(query, |query, column| query.expr(Expr::expr(Func::sum(Expr::col(column))).cast_as("BIGINT")));
+        let reported = "CAST(SUM(CASE WHEN tool = '' THEN 0 ELSE input_tokens + output_tokens END) AS BIGINT)";
+        let query = query.expr(Expr::cust(reported));
         let rows = self.database.reader.query_all(&query.into_query()).await?;
-        let read = |row: sea_orm::QueryResult| Ok((row.try_get_many_by_index()?, row.try_get_by_index(12)?));
+        let read = |row: sea_orm::QueryResult| {
+            Ok((row.try_get_many_by_index()?, (row.try_get_by_index(12)?, row.try_get_by_index(13)?)))
+        };
         rows.into_iter().map(read).collect()
     }
 }
@@ -265,13 +278,14 @@ impl Totals {
     fn add(
         &mut self,
         (.., subject, runs, successful, input, output, unpriced, input_cost, output_cost): &Row,
-        calls: Money,
+        (calls, reported): OfTools,
     ) {
         self.total_runs += runs;
         self.successful_runs += successful;
         self.total_input_tokens += input;
         self.total_output_tokens += output;
         self.unpriced_tokens += unpriced;
+        self.self_reported_tokens += reported;
         self.total_cost_input = self.total_cost_input + *input_cost;
         self.total_cost_output = self.total_cost_output + *output_cost;
         self.total_cost_calls = self.total_cost_calls + calls;
