@@ -62,10 +62,16 @@ describe("the REST API", () => {
   test("the hooks let no generated webhook through, in any of its spellings", async () => {
     const address = "http://generated.invalid/";
     const bodies = [{ webhook: { url: address } }, { webhook: [address, "json"] }, [null, null, null, [address]]];
-    const script = "import hooks, json, sys; print(json.dumps(list(map(hooks.harmless, json.loads(sys.argv[1])))))";
-    const python = join(import.meta.dirname, ".venv/bin/python");
-    const { stdout } = await run(python, ["-c", script, JSON.stringify(bodies)], { cwd: import.meta.dirname, env });
-    assert.deepEqual(JSON.parse(stdout), [{}, {}, []]);
+    assert.deepEqual(await madeHarmless(bodies), [{}, {}, []]);
+  });
+
+  test("nor a provider that has an address, given or its vendor's", async () => {
+    const [address, system] = ["http://generated.invalid/", "agentxsuite://system"];
+    const providers = { a: { type: "anthropic" }, b: { type: { openai: null } }, c: [null, null, "ollama", address] };
+    assert.deepEqual(await madeHarmless([{ type: "vllm", url: address }, { providers }]), [
+      { type: "vllm", url: system },
+      { providers: { a: { type: "simulated" }, b: { type: "simulated" }, c: [] } },
+    ]);
   });
 
   test("every operation keeps to its schema", () => schemathesis("--exclude-name", DELETE_ORGANIZATION));
@@ -82,6 +88,13 @@ describe("the REST API", () => {
     const missed = operations.filter((operation) => !succeeded.has(operation) && !OUT_OF_REACH.includes(operation));
     assert.ok(missed.length === 0, `never succeeded: ${missed.join(", ")}`);
   });
+
+  async function madeHarmless(bodies) {
+    const script = "import hooks, json, sys; print(json.dumps(list(map(hooks.harmless, json.loads(sys.argv[1])))))";
+    const python = join(import.meta.dirname, ".venv/bin/python");
+    const { stdout } = await run(python, ["-c", script, JSON.stringify(bodies)], { cwd: import.meta.dirname, env });
+    return JSON.parse(stdout);
+  }
 
   async function schemathesis(...filter) {
     const options = [

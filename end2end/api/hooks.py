@@ -4,7 +4,9 @@ The credential is added here and nowhere else, so no request is authenticated wi
 """
 
 import collections
+import hmac
 import itertools
+import json
 import os
 from urllib.parse import urlencode
 
@@ -15,7 +17,8 @@ SYSTEM = "agentxsuite://system"
 TOOL = "agentxsuite_list_agents"
 PASSWORD = os.environ["ADMIN_PASSWORD"]
 ID_FIELDS = ("organization_id", "environment_id", "connection_id", "policy_id", "agent_id", "tool_id", "run_id")
-USED_ONCE = ("/approve", "/reject", "/accept")
+USED_ONCE = ("/approve", "/reject", "/accept", "/cancel")
+VENDORS = ("anthropic", "openai")
 
 admin = requests.Session()
 admin.trust_env = False
@@ -37,6 +40,11 @@ def before_call(_context, case, kwargs):
     key = create("/auth/me/keys")["key"] if operation.path.endswith("/logout") else os.environ["ADMIN_KEY"]
     case.headers = {**(case.headers or {}), "Authorization": f"Bearer {key}"}
     case.body = harmless(case.body)
+    if "hook_secret" in scene:
+        # A hook's operation has no body to generate, so it is given one to sign.
+        kwargs["data"] = json.dumps({"delivery": next(serial)}).encode()
+        signature = hmac.new(scene["hook_secret"].encode(), kwargs["data"], "sha256").hexdigest()
+        case.headers["X-Hub-Signature-256"] = f"sha256={signature}"
 
 
 @schemathesis.hook
@@ -49,6 +57,9 @@ def after_call(_context, case, response):
 def harmless(value, depth=0, parent=None):
     """Leaves no address for Gatehouse to resolve or dial, and no command for it to run. A webhook goes whole."""
     if isinstance(value, dict):
+        # A vendor's provider has an address even if none is given. Any other needs a `url`, and SYSTEM is none to it.
+        if any(vendor in str(value.get("type")) for vendor in VENDORS):
+            value = value | {"type": "simulated"}
         return {
             key: SYSTEM if key in ("endpoint", "url") else harmless(item, depth + 1, key if depth == 0 else parent)
             for key, item in value.items()
@@ -56,8 +67,8 @@ def harmless(value, depth=0, parent=None):
         }
     if isinstance(value, list):
         # Serde also reads a struct from an array, where an address has no key to be found by.
-        could_be_connection = depth == 0 or (parent == "connections" and depth <= 2)
-        return [] if could_be_connection else [harmless(item, depth + 1, parent) for item in value]
+        could_hold_address = depth == 0 or (parent in ("connections", "providers") and depth <= 2)
+        return [] if could_hold_address else [harmless(item, depth + 1, parent) for item in value]
     # Bytes would be sent unseen. They stand for broken JSON, and so does this.
     return b"{" if isinstance(value, bytes) else value
 
@@ -108,7 +119,8 @@ def reset(operation):
         "organization_policies": {},
     }
     api("POST", "/apply?prune=true", document)
-    # No `apply` clears a kill switch.
+    # No `apply` clears the organization's budget, or a kill switch.
+    api("PATCH", f"/orgs/{account['organization_id']}", {"monthly_budget_usd": None})
     api("POST", f"/orgs/{account['organization_id']}/resume")
     for collection, name in (("/connections", "system"), ("/agents", "caller")):
         for found in api("GET", f"{collection}?name={name}")["results"]:
@@ -143,6 +155,9 @@ def spare(path):
         return {"id": approval(is_approved=path.endswith("/execute"))}
     if path.endswith(("/diff", "/accept")):
         return held_tool()
+    if collection == "/v1/hooks":
+        hook = create("/plans")["hooks"][0]
+        return {"id": hook["url"].rsplit("/", 1)[1], "hook_secret": hook["secret"]}
     if collection == "/members":
         email = create("/auth/register")["user"]["email"]
         return {"id": first("/members", name=email)}
@@ -208,7 +223,27 @@ def good_body(route, method="POST"):
             return {"sha256": scene["sha256"]}
         case "/.well-known/mcp/run":
             return {"name": TOOL}
+        case "/providers":
+            return {"name": name, "type": "simulated"}
+        case "/pricing":
+            return {"model_name": name, "input_cost_per_1m": 1, "output_cost_per_1m": 2}
+        case "/plans" | "/plans/check":
+            return {"source": plan(name)}
+        case "/plan-runs":
+            return {"plan": create("/plans")["id"]}
+        case "/v1/agent/run":
+            return {"request": "Find customer Asha."}
     return {}
+
+
+def plan(name):
+    """Its runs wait for approval, so they can be cancelled."""
+    tool = {"server": "system", "tool": TOOL}
+    step = {"id": "look", "provider": "simulated", "model": "scripted", "instructions": "Look."}
+    step |= {"tools": [tool | {"approval": "required"}], "simulation": {"responses": [{"toolCalls": [tool]}]}}
+    heading = {"apiVersion": "openagentix.io/v1alpha1", "kind": "Agent", "name": name, "version": "1.0.0"}
+    heading |= {"owner": "tests", "triggers": [{"type": "webhook", "source": name}], "agents": [step]}
+    return f"---\n{json.dumps(heading)}\n---\n"
 
 
 def route_of(path):
