@@ -11,10 +11,10 @@ import { promisify } from "node:util";
 export const binary = resolve(process.env.GATEHOUSE_BIN ?? join(import.meta.dirname, "../target/debug/gatehouse"));
 export const run = promisify(execFile);
 
-export async function startGateway() {
+export async function startGateway(settings = {}) {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "gatehouse-")));
   // A developer's own DATABASE_URL or GATEHOUSE_URL must not reach it.
-  const env = { PATH: process.env.PATH, HOME: folder, GATEHOUSE_DATA: join(folder, "data") };
+  const env = { PATH: process.env.PATH, HOME: folder, GATEHOUSE_DATA: join(folder, "data"), ...settings };
   const server = await startServer(binary, ["--listen", "127.0.0.1:0"], env);
   return {
     url: server.url,

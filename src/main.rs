@@ -3,6 +3,7 @@
 mod cli;
 mod demo;
 mod mcp;
+mod oauth;
 mod rest;
 mod server;
 

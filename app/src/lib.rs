@@ -52,6 +52,7 @@ pub fn router(house: Arc<Gatehouse>) -> Router {
         // A link checker's HEAD must not use the link up.
         .route("/sign-in/{token}", get(sign_in::with_link).head(async || ()))
         .route("/sign-out", post(sign_in::sign_out))
+        .merge(pages::linked::routes())
         .method_not_allowed_fallback(problem::wrong_method)
         .route_layer(web::session_layer(&house))
         .fallback(problem::not_found)

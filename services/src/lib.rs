@@ -19,6 +19,7 @@ pub mod ids;
 pub mod installation;
 pub mod json;
 pub mod models;
+pub mod oauth;
 pub mod paging;
 pub mod plan;
 pub mod plans;

@@ -25,6 +25,7 @@ const STYLESHEET: &str = concat!(
     include_str!("../../style/table.css"),
     include_str!("../../style/content.css"),
     include_str!("../../style/figures.css"),
+    include_str!("../../style/oauth.css"),
 );
 
 pub fn router() -> Router {

@@ -51,6 +51,8 @@ pub struct Options {
     /// Other web origins whose scripts may call the API and MCP
     #[arg(long, env = "CORS_ALLOWED_ORIGINS", value_delimiter = ',', value_name = "ORIGINS")]
     cors_allowed_origins: Vec<String>,
+    #[command(flatten)]
+    identity_provider: Box<crate::oauth::ProviderOptions>,
 }
 
 pub async fn serve(options: Options, data: DataFolder, target: &Target) -> Result<()> {
@@ -82,6 +84,7 @@ pub async fn serve(options: Options, data: DataFolder, target: &Target) -> Resul
         public_url,
         hold: Duration::from_secs(options.hold_seconds.into()),
         open_registration: options.open_registration,
+        identity_provider: options.identity_provider.into_provider()?,
     };
     crate::demo::check_folder(&settings, options.demo)?;
     let (house, superuser) = Gatehouse::open(settings).await?;

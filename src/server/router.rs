@@ -8,6 +8,7 @@ use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use futures_util::TryFutureExt;
 use futures_util::future::Either;
 use gatehouse_services::Gatehouse;
 use serde_json::json;
@@ -15,7 +16,7 @@ use tower::{Service, ServiceExt};
 
 use super::assets;
 use super::guard::Guard;
-use crate::{mcp, rest};
+use crate::{mcp, oauth, rest};
 
 /// Under these, a path means the same with or without a slash at its end.
 const API_PREFIXES: [&str; 5] = ["/api/", "/v1/", "/mcp/", "/.well-known/", "/health/"];
@@ -27,14 +28,17 @@ pub fn service(
     let programs = Router::new()
         .route("/health", get(health))
         .merge(mcp::router())
+        .merge(oauth::router())
         .merge(rest::router())
         .with_state(house.clone());
-    let router = guard.with_cors(programs).merge(assets::router()).merge(gatehouse_app::router(house));
+    let router = guard.with_cors(programs).merge(assets::router()).merge(gatehouse_app::router(house.clone()));
     let guard = Arc::new(guard);
     tower::service_fn(move |mut request: Request| match guard.check(&request) {
         Ok(()) => {
             trim_final_slash(request.uri_mut());
-            Either::Left(router.clone().oneshot(request))
+            let (house, uri) = (house.clone(), request.uri().clone());
+            let response = router.clone().oneshot(request);
+            Either::Left(response.map_ok(move |response| oauth::complete_challenge(&house, &uri, response)))
         }
         Err(refusal) => Either::Right(std::future::ready(Ok(refusal.into_response()))),
     })

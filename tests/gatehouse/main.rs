@@ -8,6 +8,7 @@
 
 mod api;
 mod gate;
+mod oauth;
 mod oversight;
 mod plans;
 mod support;

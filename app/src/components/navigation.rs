@@ -33,6 +33,7 @@ pub enum Destination {
     Safeguards,
     Configuration,
     Account,
+    Linked,
 }
 
 /// A line of the sidebar. It leads to the first of its pages, and the others are tabs there.
@@ -70,11 +71,14 @@ const SIDEBAR: [(&str, &[Item]); 4] = {
         ),
         (
             "Manage",
-            &[Item(
-                "Settings",
-                Glyph::Sliders,
-                &[Members, Keys, Environments, Organizations, Safeguards, Configuration],
-            )],
+            &[
+                Item(
+                    "Settings",
+                    Glyph::Sliders,
+                    &[Members, Keys, Environments, Organizations, Safeguards, Configuration],
+                ),
+                Item("Linked accounts", Glyph::User, &[Linked]),
+            ],
         ),
     ]
 };
@@ -106,6 +110,7 @@ impl Destination {
             Self::Safeguards => ("/safeguards", "Safeguards"),
             Self::Configuration => ("/configuration", "Configuration"),
             Self::Account => ("/account", "Account"),
+            Self::Linked => ("/linked", "Linked accounts"),
         }
     }
 

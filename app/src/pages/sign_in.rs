@@ -1,13 +1,16 @@
-//! Signing in, by password or by a one-time link, and signing out.
+//! Signing in, by password, through the identity provider or by a one-time link, and signing out.
 
 use axum::extract::Path;
 use axum::response::{IntoResponse, Redirect, Response};
+use gatehouse_services::Error;
+use gatehouse_services::oauth::Callback;
 use leptos::prelude::*;
 use secrecy::SecretString;
 use serde::Deserialize;
+use tower_cookies::Cookies;
 
 use crate::components::{Card, Field, Form, Notice, Tone};
-use crate::web::{Fault, Href, NoFields, Params, Posted, Result, Visitor, render};
+use crate::web::{Fault, Href, LeadsElsewhere, NoFields, Params, Posted, Result, Visitor, depart, render, take_ticket};
 
 #[derive(Default, Deserialize)]
 pub struct Onward {
@@ -22,7 +25,13 @@ pub struct Credentials {
 
 impl Onward {
     fn redirect(&self) -> Response {
-        Redirect::from(self.next.as_deref().and_then(Href::local).unwrap_or_else(|| Href::to("/"))).into_response()
+        self.mark(Redirect::from(self.next.as_deref().and_then(Href::local).unwrap_or_else(|| Href::to("/"))))
+    }
+
+    /// The consent page may send the browser straight on to its client.
+    fn mark(&self, page: impl IntoResponse) -> Response {
+        let is_for_a_client = self.next.as_ref().is_some_and(|next| next.starts_with(super::consent::PATH));
+        if is_for_a_client { LeadsElsewhere::mark(page) } else { page.into_response() }
     }
 }
 
@@ -52,6 +61,33 @@ pub async fn with_link(visitor: Visitor, Path(token): Path<String>) -> Result {
     }
 }
 
+pub async fn to_provider(visitor: Visitor, cookies: Cookies, Params(onward): Params<Onward>) -> Result {
+    match visitor.house.begin_sign_in(None, onward.next.clone()).await {
+        Ok(departure) => Ok(depart(&visitor.house, &cookies, departure)),
+        Err(error) => failed_at_provider(visitor, onward, error),
+    }
+}
+
+pub async fn from_provider(visitor: Visitor, cookies: Cookies, Params(callback): Params<Callback>) -> Result {
+    let ticket = take_ticket(&visitor.house, &cookies);
+    match visitor.house.finish_sign_in(visitor.caller.as_ref(), &ticket, &callback).await {
+        Ok((caller, next)) => visitor.sign_in(&caller).await.map(|()| Onward { next }.redirect()),
+        Err(error) => failed_at_provider(visitor, Onward::default(), error),
+    }
+}
+
+fn failed_at_provider(visitor: Visitor, onward: Onward, error: Error) -> Result {
+    if provider_of(&visitor).is_none() {
+        return Ok(Redirect::from(Href::to("/sign-in").maybe("next", onward.next)).into_response());
+    }
+    let error = if let Error::Upstream(why) = error { Error::Unauthenticated(why) } else { error };
+    Ok(page(visitor, onward, String::new(), &Fault::of(error)?))
+}
+
+fn provider_of(visitor: &Visitor) -> Option<String> {
+    visitor.house.settings.identity_provider.as_ref()?.sign_in_host()
+}
+
 pub async fn sign_out(visitor: Visitor, Params(onward): Params<Onward>, form: Result<Posted<NoFields>>) -> Result {
     // A session that has ended took its token with it, and there is nothing left to protect.
     if visitor.caller.is_some() {
@@ -64,10 +100,16 @@ pub async fn sign_out(visitor: Visitor, Params(onward): Params<Onward>, form: Re
 fn page(visitor: Visitor, onward: Onward, email: String, fault: &Fault) -> Response {
     let (message, has_email) = (fault.apart_from(&[]), !email.is_empty());
     let is_signed_in = visitor.caller.is_some();
-    fault.respond(render(view! {
+    let by_provider = provider_of(&visitor).map(|host| {
+        let href = String::from(Href::to("/oidc/sign-in").maybe("next", onward.next.as_ref()));
+        view! { <a class="button" href=href>{format!("Continue with {host}")}</a> }
+    });
+    let action = Href::to("/sign-in").maybe("next", onward.next.as_ref());
+    onward.mark(fault.respond(render(view! {
         <Card title="Sign in">
             <Notice tone=Tone::Bad message />
-            <Form action=Href::to("/sign-in").maybe("next", onward.next) token=visitor.token>
+            {by_provider}
+            <Form action token=visitor.token>
                 <Field
                     label="Email"
                     name="email"
@@ -92,5 +134,5 @@ fn page(visitor: Visitor, onward: Onward, email: String, fault: &Fault) -> Respo
                 "No password? On the server, " <code>"gatehouse login-link"</code> " prints a link that signs you in."
             </p>
         </Card>
-    }))
+    })))
 }

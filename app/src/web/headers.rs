@@ -8,7 +8,7 @@ use axum::http::header::STRICT_TRANSPORT_SECURITY;
 use axum::response::Response;
 use gatehouse_services::Gatehouse;
 
-use super::is_https;
+use super::{LeadsElsewhere, is_https};
 
 const HEADERS: [(&str, &str); 8] = [
     ("cache-control", "no-store"),
@@ -27,9 +27,13 @@ const HEADERS: [(&str, &str); 8] = [
 ];
 
 pub async fn add_security_headers(State(house): State<Arc<Gatehouse>>, mut response: Response) -> Response {
+    let leads_elsewhere = response.extensions().get::<LeadsElsewhere>().is_some();
     let headers = response.headers_mut();
     for (name, value) in HEADERS {
         headers.insert(name, HeaderValue::from_static(value));
+    }
+    if leads_elsewhere {
+        LeadsElsewhere::relax(headers);
     }
     if is_https(&house) {
         headers.insert(STRICT_TRANSPORT_SECURITY, HeaderValue::from_static("max-age=31536000"));

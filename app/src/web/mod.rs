@@ -1,5 +1,6 @@
 //! What stands between HTTP and a page: sessions, forms, addresses, headers and errors.
 
+mod elsewhere;
 mod error;
 mod fields;
 mod form;
@@ -10,6 +11,7 @@ mod visit;
 mod visitor;
 
 use axum::response::Html;
+pub use elsewhere::{LeadsElsewhere, depart, take_ticket};
 pub use error::{PageError, Result, sentence};
 pub use fields::{Fields, word};
 pub use form::{Fault, FormToken, NoFields, Posted};

@@ -196,6 +196,10 @@ impl Gatehouse {
             return Err(Error::invalid("email", "cannot be changed"));
         }
         if let Some(password) = input.password {
+            // A password would outlast the person's account at the provider.
+            if old.password_hash.is_none() && !old.is_superuser && self.is_linked_to_provider(caller).await? {
+                return Err(Error::invalid("password", "you sign in through the identity provider, and need none"));
+            }
             let current = input.current_password.unwrap_or_default();
             if old.password_hash.is_some()
                 && !self.passwords.verify(&old.email, current, old.password_hash.clone()).await?
@@ -269,7 +273,7 @@ impl Gatehouse {
     }
 }
 
-fn new_user(email: String) -> user::Model {
+pub(super) fn new_user(email: String) -> user::Model {
     let (first_name, last_name) = Default::default();
     user::Model {
         id: UserId::generate(),
@@ -282,7 +286,7 @@ fn new_user(email: String) -> user::Model {
     }
 }
 
-async fn create_user(change: &mut Change<'_>, user: &user::Model) -> Result<()> {
+pub(super) async fn create_user(change: &mut Change<'_>, user: &user::Model) -> Result<()> {
     check_email_is_free(&change.transaction, &user.email).await?;
     change.record("user.create", &user.email, None, &User::from(user));
     database::insert(&change.transaction, user.clone()).await

@@ -6,11 +6,10 @@ use sea_orm::EntityTrait;
 use uuid::Uuid;
 
 use super::keys::{KEY_PREFIX, find_key};
-use super::tokens::VerifiedToken;
-use super::{Right, Role};
+use super::{Bearer, Right, Role, VerifiedToken};
 use crate::audit::Party;
 use crate::database::rows::{api_key, user};
-use crate::ids::{KeyId, OrganizationId, TokenId, UserId};
+use crate::ids::{AgentId, KeyId, OrganizationId, TokenId, UserId};
 use crate::snapshot::Snapshot;
 use crate::{Error, Gatehouse, Result};
 
@@ -23,6 +22,8 @@ pub struct Caller {
     /// `X-Tenant-ID`: the caller acts in this organization alone.
     only: Option<OrganizationId>,
     claimed_actor: Option<Arc<str>>,
+    /// The identity provider's JWT stands for the user. It must not make a credential that outlasts it.
+    pub(crate) is_vouched_for: bool,
 }
 
 #[derive(Clone)]
@@ -50,6 +51,8 @@ pub(crate) enum CredentialId {
     Token(TokenId),
     Key(KeyId),
     Session(UserId),
+    /// The identity provider's JWT for this agent.
+    Subject(AgentId),
     Step,
 }
 
@@ -62,11 +65,14 @@ pub struct Claims<'a> {
 }
 
 impl Gatehouse {
-    /// Takes an agent's token or an API key.
+    /// Takes an agent's token, an API key, or a JWT of the identity provider.
     pub async fn authenticate(&self, credential: &str, claims: Claims<'_>) -> Result<Caller> {
         let mut caller = match credential.starts_with(KEY_PREFIX) {
             true => self.key_holder(find_key(&self.database, credential).await?).await?,
-            false => Caller::new(Identity::Agent(self.verify_token(credential).await?)),
+            false => match self.tokens.check_signature(credential, &self.settings) {
+                Some(token) => self.admit_token(&token).await.map(|()| Caller::new(Identity::Agent(token)))?,
+                None => Box::pin(self.holder_of_jwt(credential)).await?,
+            },
         };
         if let Some(role) = claims.role {
             caller.ceiling = role.parse().map_err(|error| Error::invalid("X-Role", error))?;
@@ -88,6 +94,7 @@ impl Gatehouse {
             CredentialId::Key(id) => {
                 self.key_holder(api_key::Entity::find_by_id(id).one(&self.database.reader).await?).await
             }
+            CredentialId::Subject(agent) => self.subject_acting_as(agent),
             CredentialId::Step => Err(Error::Conflict("only its plan's run can act as a step".into())),
             CredentialId::Session(user) => Ok(Caller::of_user(&self.user_row(user).await?, None)),
         }
@@ -110,12 +117,13 @@ impl Gatehouse {
 
     /// A proof that Gatehouse gave `token` to this caller, for what a client carries instead of us.
     pub fn seal_for(&self, caller: &Caller, token: &str) -> String {
-        hex::encode(self.keys.seal(&[b"carried", caller.id().as_bytes(), token.as_bytes()]))
+        hex::encode(self.keys.seal(&[b"carried", caller.id().as_bytes(), caller.consenter_bytes(), token.as_bytes()]))
     }
 
     pub fn is_sealed_for(&self, caller: &Caller, token: &str, seal: &str) -> bool {
-        hex::decode(seal)
-            .is_ok_and(|seal| self.keys.is_sealed(&[b"carried", caller.id().as_bytes(), token.as_bytes()], &seal))
+        let id = caller.id();
+        let parts: [&[u8]; 4] = [b"carried", id.as_bytes(), caller.consenter_bytes(), token.as_bytes()];
+        hex::decode(seal).is_ok_and(|seal| self.keys.is_sealed(&parts, &seal))
     }
 
     /// The organization as it is now, if the caller holds the right in it.
@@ -193,7 +201,7 @@ impl Gatehouse {
 
 impl Caller {
     pub(crate) fn new(identity: Identity) -> Self {
-        Self { identity, ceiling: Role::Admin, only: None, claimed_actor: None }
+        Self { identity, ceiling: Role::Admin, only: None, claimed_actor: None, is_vouched_for: false }
     }
 
     pub(crate) fn of_user(user: &user::Model, key: Option<KeyId>) -> Self {
@@ -207,6 +215,7 @@ impl Caller {
 
     pub(crate) fn credential(&self) -> CredentialId {
         match &self.identity {
+            Identity::Agent(token) if matches!(token.bearer, Bearer::Subject(_)) => CredentialId::Subject(token.agent),
             Identity::Agent(token) => CredentialId::Token(token.id),
             Identity::Step(_) => CredentialId::Step,
             Identity::User { key: None, id, .. } => CredentialId::Session(*id),
@@ -240,10 +249,24 @@ impl Caller {
         }
     }
 
+    /// The person who let a client act as the agent.
+    pub(crate) fn consenter(&self) -> Option<&UserId> {
+        let Identity::Agent(token) = &self.identity else { return None };
+        if let Bearer::Person(person, _) = &token.bearer { Some(person) } else { None }
+    }
+
+    /// Tells apart, in a seal, the people who act as one agent.
+    pub(crate) fn consenter_bytes(&self) -> &[u8] {
+        self.consenter().map_or(&[], |person| person.0.as_bytes())
+    }
+
     /// The user, unless the request has narrowed itself: a key made or an organization joined would outlast that.
     pub(crate) fn whole_user(&self) -> Result<UserId> {
         if self.ceiling < Role::Admin {
             return Err(Error::Forbidden("a request that X-Role narrows cannot change the account".into()));
+        }
+        if self.is_vouched_for {
+            return Err(Error::Forbidden("the identity provider's JWT cannot change the account; sign in".into()));
         }
         self.user()
     }

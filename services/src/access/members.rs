@@ -13,6 +13,7 @@ use crate::change::Change;
 use crate::database::rows::{membership, user};
 use crate::database::{self};
 use crate::ids::{MembershipId, UserId};
+use crate::oauth::end_grants_of;
 use crate::resource::{Editable, Facets, Resource, required};
 use crate::snapshot::Snapshot;
 use crate::time::Time;
@@ -70,7 +71,7 @@ impl Resource for Member {
         keep_an_admin(&change.before, member)?;
         membership::Entity::delete_by_id(member.row.id).exec(&change.transaction).await?;
         change.record("member.delete", &member.user.email, None, &json!({"user_id": member.user.id}));
-        Ok(())
+        end_grants_of(change, &member.user).await
     }
 }
 
@@ -103,6 +104,9 @@ impl Editable for Member {
                 None,
                 &json!({"user_id": member.user.id, "role": role, "was": member.row.role}),
             );
+            if !role.holds(Right::ActAsAgent) {
+                end_grants_of(change, &member.user).await?;
+            }
         }
         Ok(member.row.id)
     }

@@ -2,8 +2,10 @@
 
 mod accounts;
 mod agents;
+mod bearer;
 mod caller;
 mod environments;
+mod identities;
 mod invitations;
 mod keys;
 mod members;
@@ -16,9 +18,11 @@ mod tokens;
 pub use accounts::{Account, AccountInput, Registration, SignedIn, User};
 pub use agents::{Agent, AgentInput, AgentMode};
 pub(crate) use agents::{AgentProfile, LiveAgent};
+pub(crate) use bearer::{Access, Bearer, EXPIRED, Tokens, VerifiedToken};
 pub use caller::{Caller, Claims};
 pub(crate) use caller::{CredentialId, Identity};
 pub use environments::{Environment, EnvironmentInput, Stage};
+pub(crate) use identities::Vouched;
 pub use invitations::{Invitation, InvitationInput, IssuedInvitation};
 pub(crate) use keys::keep_or_replace_key;
 pub use keys::{ApiKey, IssuedKey, KeyInput};
@@ -29,10 +33,9 @@ pub use organizations::{Organization, OrganizationInput};
 pub(crate) use passwords::Passwords;
 pub use rights::{Right, Role};
 pub use sessions::{SessionStore, SessionUser};
-pub(crate) use tokens::Tokens;
 pub use tokens::{IssuedToken, TokenInfo, TokenInput, TokenScope};
 
 /// A credential leaves in one reply, the one that issues it.
-fn reveal<S: serde::Serializer>(secret: &secrecy::SecretString, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn reveal<S: serde::Serializer>(secret: &secrecy::SecretString, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(secrecy::ExposeSecret::expose_secret(secret))
 }

@@ -1,12 +1,7 @@
-//! Agents' tokens: signed JWTs that the snapshot can revoke at once.
+//! Issuing, listing and revoking agents' tokens.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use ed25519_dalek::SigningKey;
-use ed25519_dalek::pkcs8::EncodePrivateKey;
-use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use sea_orm::sea_query::Expr;
 use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, QueryFilter, QueryOrder};
 use secrecy::SecretString;
@@ -14,22 +9,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
-use super::{Agent, Caller, LiveAgent, Right};
+use super::bearer::REVOKED;
+use super::{Agent, Caller, Right};
 use crate::change::Change;
 use crate::database::rows::agent_token::{Column, Entity, Model};
 use crate::database::{self, AsJson};
-use crate::ids::{AgentId, EnvironmentId, OrganizationId, TokenId, UserId};
+use crate::ids::{AgentId, OrganizationId, TokenId, UserId};
 use crate::paging::{Page, Paging};
 use crate::resource::find;
-use crate::snapshot::Snapshot;
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result};
 
-const ISSUER: &str = "gatehouse";
 const YEAR_IN_MINUTES: u32 = 365 * 24 * 60;
-const REMEMBERED_TOKENS: usize = 10_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, sea_orm::EnumIter)]
 pub enum TokenScope {
     #[serde(rename = "mcp:run")]
     Run,
@@ -102,6 +95,23 @@ pub struct TokenInfo {
     pub use_count: i64,
 }
 
+impl TokenScope {
+    /// Those that Gatehouse knows, of a list with spaces between its names.
+    pub(crate) fn known_in(names: &str) -> Vec<Self> {
+        names.split(' ').filter_map(|name| serde_json::from_value(name.into()).ok()).collect()
+    }
+
+    pub(crate) fn all() -> Vec<Self> {
+        <Self as sea_orm::Iterable>::iter().collect()
+    }
+}
+
+impl Model {
+    pub fn scope(&self) -> String {
+        self.scopes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+    }
+}
+
 impl From<Model> for TokenInfo {
     fn from(row: Model) -> Self {
         let (is_revoked, is_expired) = (row.revoked_at.is_some(), row.expires_at <= Time::now());
@@ -133,126 +143,13 @@ impl From<Model> for TokenInfo {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct TokenClaims {
-    iss: String,
-    aud: String,
-    sub: String,
-    jti: TokenId,
-    iat: i64,
-    exp: i64,
-    org_id: OrganizationId,
-    env_id: EnvironmentId,
-    agent_id: AgentId,
-    scope: String,
-}
-
-pub struct VerifiedToken {
-    pub id: TokenId,
-    pub organization: OrganizationId,
-    pub environment: EnvironmentId,
-    pub agent: AgentId,
-    scopes: Vec<TokenScope>,
-    expires_at_second: i64,
-    unsaved_uses: AtomicI64,
-}
-
-impl VerifiedToken {
-    pub fn has(&self, scope: TokenScope) -> bool {
-        self.scopes.contains(&scope)
-    }
-
-    /// The token's agent, if the token is still good.
-    pub fn agent_in<'a>(&self, snapshot: &'a Snapshot) -> Result<&'a LiveAgent> {
-        let problem = match snapshot.agents.get(&self.agent).filter(|_| snapshot.live_tokens.contains(&self.id)) {
-            _ if Time::now().seconds() >= self.expires_at_second => EXPIRED,
-            None => REVOKED,
-            Some(agent) if !agent.is_enabled() => "the token's agent is disabled",
-            Some(agent) => return Ok(agent),
-        };
-        Err(Error::Unauthenticated(problem.into()))
-    }
-}
-
-const EXPIRED: &str = "the token has expired";
-const REVOKED: &str = "the token was revoked";
-
-pub struct Tokens {
-    encoding: EncodingKey,
-    decoding: DecodingKey,
-    /// Checking a signature costs more than all the rest of a call, and its answer never changes.
-    verified: quick_cache::sync::Cache<String, Arc<VerifiedToken>>,
-}
-
-impl Tokens {
-    pub fn new(key: &SigningKey) -> Result<Self> {
-        Ok(Self {
-            encoding: EncodingKey::from_ed_der(key.to_pkcs8_der().map_err(Error::internal)?.as_bytes()),
-            decoding: DecodingKey::from_ed_der(key.verifying_key().as_bytes()),
-            verified: quick_cache::sync::Cache::new(REMEMBERED_TOKENS),
-        })
-    }
-
-    fn check_signature(&self, text: &str) -> Result<Arc<VerifiedToken>> {
-        if let Some(token) = self.verified.get(text) {
-            return Ok(token);
-        }
-        let mut validation = Validation::new(Algorithm::EdDSA);
-        validation.set_issuer(&[ISSUER]);
-        validation.set_audience(&[ISSUER]);
-        // `agent_in` checks the expiry, at every use.
-        validation.validate_exp = false;
-        let decoded = jsonwebtoken::decode::<TokenClaims>(text, &self.decoding, &validation);
-        let claims =
-            decoded.map_err(|_| Error::Unauthenticated("this is no token or API key of this Gatehouse".into()))?.claims;
-        let token = Arc::new(VerifiedToken {
-            id: claims.jti,
-            organization: claims.org_id,
-            environment: claims.env_id,
-            agent: claims.agent_id,
-            scopes: claims.scope.split(' ').filter_map(|scope| serde_json::from_value(scope.into()).ok()).collect(),
-            expires_at_second: claims.exp,
-            unsaved_uses: AtomicI64::new(0),
-        });
-        self.verified.insert(text.into(), token.clone());
-        Ok(token)
-    }
-}
-
 impl Gatehouse {
-    pub(super) async fn verify_token(&self, text: &str) -> Result<Arc<VerifiedToken>> {
-        let token = self.tokens.check_signature(text)?;
-        if self.snapshots.get(token.organization).is_none_or(|snapshot| token.agent_in(&snapshot).is_err()) {
-            // Another replica may have issued it a moment ago.
-            match self.fresh_snapshot(token.organization).await {
-                Err(Error::NotFound(_)) => return Err(Error::Unauthenticated(REVOKED.into())),
-                snapshot => token.agent_in(snapshot?.as_ref()).map(drop)?,
-            }
-        }
-        token.unsaved_uses.fetch_add(1, Ordering::Relaxed);
-        Ok(token)
-    }
-
-    pub(super) async fn stored_token(&self, id: TokenId) -> Result<VerifiedToken> {
-        let row = self.token_row(id).await?;
-        let snapshot = self.fresh_snapshot(row.organization_id).await?;
-        Ok(VerifiedToken {
-            id,
-            organization: row.organization_id,
-            environment: find::<Agent>(&snapshot, row.agent_id.0)?.row.environment_id,
-            agent: row.agent_id,
-            scopes: row.scopes.0,
-            expires_at_second: row.expires_at.seconds(),
-            unsaved_uses: AtomicI64::new(0),
-        })
-    }
-
     /// The id of whoever issued the token, if that was a user, and their name.
     pub(crate) async fn issuer_of(&self, id: TokenId) -> Result<(Option<uuid::Uuid>, String)> {
         self.token_row(id).await.map(|row| (row.issued_to.map(|user| user.0), row.issued_by))
     }
 
-    async fn token_row(&self, id: TokenId) -> Result<Model> {
+    pub(crate) async fn token_row(&self, id: TokenId) -> Result<Model> {
         Entity::find_by_id(id).one(&self.database.reader).await?.ok_or_else(|| Error::Unauthenticated(REVOKED.into()))
     }
 
@@ -288,25 +185,12 @@ impl Gatehouse {
             last_used_at: None,
             use_count: 0,
         };
-        let claims = TokenClaims {
-            iss: ISSUER.into(),
-            aud: ISSUER.into(),
-            sub: format!("agent:{}", agent.id),
-            jti: row.id,
-            iat: row.created_at.seconds(),
-            exp: row.expires_at.seconds(),
-            org_id: organization,
-            env_id: agent.environment_id,
-            agent_id: agent.id,
-            scope: row.scopes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
-        };
-        let token = jsonwebtoken::encode(&Header::new(Algorithm::EdDSA), &claims, &self.tokens.encoding)
-            .map_err(Error::internal)?;
+        let token = self.tokens.sign(&row, agent.environment_id, None)?;
         database::insert(&change.transaction, row.clone()).await?;
-        let details = json!({"jti": row.id, "name": row.name, "scope": claims.scope, "expires_at": row.expires_at});
+        let details = json!({"jti": row.id, "name": row.name, "scope": row.scope(), "expires_at": row.expires_at});
         change.record("token.create", &agent.name, Some(agent.environment_id), &details);
         change.commit().await?;
-        Ok(IssuedToken { token: token.into(), token_info: row.into() })
+        Ok(IssuedToken { token, token_info: row.into() })
     }
 
     pub async fn list_tokens(
@@ -367,9 +251,7 @@ impl Gatehouse {
 
     /// Uses are counted in memory, so that a call writes nothing but its audit entries.
     pub(crate) async fn save_token_uses(&self) -> Result<()> {
-        let used =
-            self.tokens.verified.iter().map(|(_, token)| (token.id, token.unsaved_uses.swap(0, Ordering::Relaxed)));
-        let used: Vec<_> = used.filter(|(_, uses)| *uses > 0).collect();
+        let used = self.tokens.take_uses();
         if used.is_empty() {
             return Ok(());
         }

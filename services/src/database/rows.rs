@@ -160,6 +160,17 @@ entities! {
         pub last_used_at: Option<Time>,
         pub use_count: i64,
     }
+    oauth_grant = "oauth_grants" (id: TokenId) {
+        pub terms: AsJson<crate::oauth::GrantTerms>,
+        /// How often it has been exchanged. The code is turn 0, and each refresh token is the next.
+        pub turn: i64,
+        pub overlap_ends_at: Time,
+    }
+    identity = "identities" (issuer: String, subject: String) {
+        pub user_id: UserId,
+        /// When the provider said what the user's roles now rest on.
+        pub roles_as_of: Time,
+    }
     policy = "policies" (id: PolicyId) {
         pub created_at: Time,
         pub updated_at: Time,

@@ -94,6 +94,7 @@ impl Passage<'_> {
         Ok(self.house.keys.seal(&[
             b"approval",
             judge.who.id.as_bytes(),
+            self.requester.caller.consenter_bytes(),
             tool.row.id.0.as_bytes(),
             arguments.as_bytes(),
         ]))

@@ -189,7 +189,8 @@ impl Requester {
         };
         let (user, name) = match &caller.identity {
             Identity::Agent(token) => {
-                return token.agent_in(snapshot).map(|agent| as_agent(agent, caller.with_claim(&agent.subject)));
+                let agent = token.agent_in(snapshot)?;
+                return Ok(as_agent(agent, caller.with_claim(token.actor().unwrap_or(&agent.subject))));
             }
             // Limits, approvals and flow control attach to the run, so what one step has read counts for the next.
             Identity::Step(step) => {

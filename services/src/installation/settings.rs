@@ -21,6 +21,7 @@ pub struct Settings {
     pub hold: std::time::Duration,
     /// Anyone may make an account and found an organization.
     pub open_registration: bool,
+    pub identity_provider: Option<crate::oauth::IdentityProvider>,
 }
 
 impl Settings {

@@ -20,6 +20,13 @@ GET  /account/password     viewer
 POST /account/password     viewer user.update       current_password=$password&password=$password&password_confirm=$password
 GET  /invitations/{token}  anyone
 POST /invitations/{token}  anyone invitation.accept password=$password&password_confirm=$password
+GET  /linked               viewer
+POST /linked/clients/{id}/revoke operator grant.revoke
+POST /linked/provider      viewer
+GET  /oauth/authorize      operator
+POST /oauth/authorize      operator grant.create    verdict=allow&agent=$agents
+GET  /oidc/sign-in         anyone
+GET  /oidc/callback        anyone
 GET  /sign-in              anyone
 POST /sign-in              anyone user.sign_in      email=viewer@example.test&password=$password
 GET  /sign-in/{token}      anyone user.sign_in
@@ -192,6 +199,7 @@ async fn every_page_admits_exactly_those_it_should_and_every_form_needs_its_toke
             };
             let email = email.clone().unwrap_or_else(|| format!("{}@x", unused_name()));
             let (address, form) = prepare(&world, &page, &email, is_admitted).await;
+            let address = oauth_address(&world, &page, is_admitted.then_some(&*client)).await.unwrap_or(address);
             let story = format!("{} {} {:.30} as {name}", page.method, page.address, page.form);
 
             let (all_before, wanted_before) = (changes(&log, None).await, changes(&log, page.entry).await);
@@ -228,6 +236,23 @@ async fn every_page_admits_exactly_those_it_should_and_every_form_needs_its_toke
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
+/// For a page that needs a client or a grant. With a key, the grant is that user's.
+async fn oauth_address(world: &World, page: &Page, key: Option<&Rest>) -> Option<String> {
+    let (house, home, superuser) = (&world.house, &world.home, world.house.admin());
+    let id = match page.address {
+        "/oauth/authorize" => {
+            let client = crate::oauth::Client::register(house).await;
+            return Some(client.request(&[("resource", &format!("{}/mcp/{home}/dev", house.url))]));
+        }
+        "/linked/clients/{id}/revoke" => {
+            world.consent(key.unwrap_or(&superuser)).await;
+            text(&superuser.list(&format!("/agents/{}/tokens", world.ids["agents"])).await[0]["id"])
+        }
+        _ => return None,
+    };
+    Some(format!("{}?org={home}", page.address.replace("{id}", &id)))
+}
+
 /// The address and the form, with whatever they would change or use up made anew for someone who will succeed.
 async fn prepare(world: &World, page: &Page, email: &str, is_admitted: bool) -> (String, String) {
     let (superuser, mut organization) = (world.house.admin(), world.home.clone());
@@ -242,14 +267,12 @@ async fn prepare(world: &World, page: &Page, email: &str, is_admitted: bool) -> 
             _ if !is_admitted => world.ids[kind].clone(),
             "orgs" => world.found().await,
             "approvals" => world.ask_for_approval().await,
-            "locked" => {
-                superuser
-                    .create(
-                        "/connections",
-                        json!({"name": unused_name(), "endpoint": "http://127.0.0.1:1/${secret:KEY}", "enabled": false}),
-                    )
-                    .await
-            }
+            "locked" => superuser
+                .create(
+                    "/connections",
+                    json!({"name": unused_name(), "endpoint": "http://127.0.0.1:1/${secret:KEY}", "enabled": false}),
+                )
+                .await,
             "held-tools" => {
                 let (id, sha256) = world.hold_tool(&unused_name()).await;
                 form = form.replace("$sha256", &sha256);

@@ -6,6 +6,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::*;
+use crate::oauth::{Client, Person};
 
 /// Method, path, who may use it, the audit entry that it leaves (`-` for none), and a body that succeeds.
 ///
@@ -21,6 +22,14 @@ POST   /mcp/{org_id}/{env_id}               viewer,agent   - {"jsonrpc":"2.0","i
 GET    F/manifest.json                      viewer,agent
 GET    F/tools                              viewer,agent
 POST   F/run                                viewer,agent   tool.run {"name":"crm__echo"}
+
+GET    /.well-known/oauth-protected-resource anyone
+GET    /.well-known/oauth-protected-resource/mcp anyone
+GET    /.well-known/oauth-protected-resource/mcp/{org_id}/{env_id} anyone
+GET    /.well-known/oauth-authorization-server anyone
+POST   /oauth/register                      anyone    - {"redirect_uris":["https://client.example/"]}
+POST   /oauth/token                         anyone    - $redemption
+POST   /oauth/revoke                        anyone    - token=unknown
 
 POST   A/auth/register                      anyone    user.create {"email":"$new@x","password":"$password","password_confirm":"$password","invitation":"$invitation"}
 POST   A/auth/login                         anyone    key.create {"email":"viewer@example.test","password":"$password"}
@@ -368,12 +377,23 @@ impl World {
             self.house.enrol("globex", &email, "viewer").await;
             attempt.body = attempt.body.replace("$outsider", &email);
         }
+        if attempt.body == "$redemption" {
+            let (client, code) = self.consent(&self.superuser).await;
+            attempt.body = client.redemption(&code, &[]);
+        }
         if attempt.body.contains("$invitation") {
             let email = &serde_json::from_str::<Value>(&attempt.body).unwrap()["email"];
             let issued = self.superuser.post("/invitations", json!({"email": email, "role": "viewer"})).await;
             attempt.body = attempt.body.replace("$invitation", &text(&issued.expect(201)["token"]));
         }
         attempt
+    }
+
+    /// A new client, and the code with which it may act as `bot` for the user whose key this is.
+    pub async fn consent(&self, key: &Rest) -> (Client, String) {
+        let (client, person) = (Client::register(&self.house).await, Person::signed_in(&self.house, key).await);
+        let code = client.code(&person, &self.ids["agents"], &[]).await;
+        (client, code)
     }
 
     /// By the collection's own case.

@@ -53,7 +53,7 @@ async fn every_route_admits_exactly_those_it_should_and_records_each_change() {
                 faults.push(format!("{case} as {name}: {} for {refusal}, {:.200}", reply.status, reply.body));
             }
         }
-        if case.path.contains("{org_id}") && names_an_object(&case) {
+        if case.path.contains("{org_id}") && names_an_object(&case) && case.who != "anyone" {
             let reply = world.aim(&case, &world.neighbour).by(&stranger).await;
             // An id in a body is a field at fault, just like one that does not exist.
             let is_unknown = reply.json["field"].as_str().is_some_and(|field| field.ends_with("_id"));

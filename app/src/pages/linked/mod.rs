@@ -1,0 +1,110 @@
+//! What a person has linked to their account: the clients that act for them, and the identity provider.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Path;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use gatehouse_services::Gatehouse;
+use gatehouse_services::oauth::Grant;
+use leptos::prelude::*;
+use tower_cookies::Cookies;
+
+use super::{consent, sign_in};
+use crate::components::{Destination, Form, Layout, Moment, Section, Visible, copyable};
+use crate::web::{Frame, LeadsElsewhere, NoFields, PageError, Posted, Result, depart, render};
+
+/// Every page that has to do with OAuth.
+pub fn routes() -> Router<Arc<Gatehouse>> {
+    Router::new()
+        .route("/linked", get(show))
+        .route("/linked/clients/{id}/revoke", post(revoke))
+        .route("/linked/provider", post(link_provider))
+        .route("/oauth/authorize", get(consent::show).post(consent::answer))
+        .route("/oidc/sign-in", get(sign_in::to_provider))
+        .route("/oidc/callback", get(sign_in::from_provider))
+}
+
+async fn show(frame: Frame) -> Result {
+    let (house, caller) = (&frame.house, &frame.caller);
+    let (grants, is_linked) = (house.grants(caller).await?, house.is_linked_to_provider(caller).await?);
+    let (clients, provider) = (clients(&frame, grants), provider(&frame, is_linked));
+    Ok(LeadsElsewhere::mark(render(view! {
+        <Layout frame destination=Destination::Linked>
+            <div class="settings">{clients}{provider}</div>
+        </Layout>
+    })))
+}
+
+async fn revoke(frame: Frame, Path(id): Path<String>, _: Posted<NoFields>) -> Result {
+    frame.house.revoke_grant(&frame.caller, parse_id(&id)?).await?;
+    Ok(back(&frame))
+}
+
+async fn link_provider(frame: Frame, cookies: Cookies, _: Posted<NoFields>) -> Result {
+    if provider_host(&frame).is_none() {
+        return Ok(back(&frame));
+    }
+    let next = frame.href(Destination::Linked.path()).into();
+    Ok(depart(&frame.house, &cookies, frame.house.begin_sign_in(Some(&frame.caller), Some(next)).await?))
+}
+
+fn parse_id<T: std::str::FromStr>(id: &str) -> Result<T> {
+    id.parse().map_err(|_| PageError::not_found("there is no page at this address"))
+}
+
+fn back(frame: &Frame) -> Response {
+    Redirect::from(frame.href(Destination::Linked.path())).into_response()
+}
+
+fn provider_host(frame: &Frame) -> Option<String> {
+    frame.house.settings.identity_provider.as_ref()?.sign_in_host()
+}
+
+fn clients(frame: &Frame, grants: Vec<Grant>) -> AnyView {
+    let url = format!("{}/mcp", frame.house.settings.public_url);
+    let rows = grants.into_iter().map(|grant| client(frame, grant)).collect_view();
+    view! {
+        <Section title="Clients that act for you">
+            <p class="muted">"To add one, give it this address. It then sends you here to choose its agent."</p>
+            {copyable(url, "address")}
+            <ul class="linked">{rows}</ul>
+        </Section>
+    }
+    .into_any()
+}
+
+fn client(frame: &Frame, grant: Grant) -> AnyView {
+    let Grant { id, client_name, recipient, agent, created_at, last_used_at, expires_at } = grant;
+    let (action, token) = (frame.href(format!("/linked/clients/{id}/revoke")), frame.token.clone());
+    let label = format!("Revoke {client_name}");
+    let (what, time) = last_used_at.map_or(("Allowed ", created_at), |time| ("Last used ", time));
+    view! {
+        <li>
+            <div>
+                <p><strong><Visible text=client_name /></strong>" as "<Visible text=agent /></p>
+                <p class="footnote">
+                    <Visible text=recipient />" · "{what}<Moment time />" · Ends "<Moment time=expires_at />
+                </p>
+            </div>
+            <Form action token><button aria-label=label>"Revoke"</button></Form>
+        </li>
+    }
+    .into_any()
+}
+
+fn provider(frame: &Frame, is_linked: bool) -> Option<AnyView> {
+    let (host, action, token) = (provider_host(frame)?, frame.href("/linked/provider"), frame.token.clone());
+    let state =
+        if is_linked { "You sign in through it." } else { "Once it is linked, your groups there set your roles here." };
+    let button = (!is_linked).then(|| view! { <Form action token><button>"Link"</button></Form> });
+    let section = view! {
+        <Section title="Identity provider">
+            <ul class="linked">
+                <li><div><p><strong>{host}</strong></p><p class="footnote">{state}</p></div>{button}</li>
+            </ul>
+        </Section>
+    };
+    Some(section.into_any())
+}
