@@ -2,7 +2,8 @@
 
 const LIBRARY = "/assets/echarts-5.5.1.min.js";
 const COLOURS = 6;
-const LONGEST_NAME = 22;
+/** A name may take this share of a chart's width, at about this many pixels a character. */
+const [NAME_SHARE, CHARACTER_PIXELS] = [0.45, 7];
 
 /**
  * The part of ECharts that is used here.
@@ -59,14 +60,15 @@ function theme(element, tick, precise) {
   };
   const [muted, line] = [colour("ink-muted"), { lineStyle: { color: colour("line") } }];
   const [text, bare] = [{ color: muted, fontSize: 12 }, { axisTick: { show: false }, axisLine: line }];
+  const label = (/** @type {string} */ name) => category(name, Math.floor((element.clientWidth * NAME_SHARE) / CHARACTER_PIXELS));
   return {
     color: Array.from({ length: COLOURS }, (_, index) => colour(`series-${index + 1}`)),
     textStyle: { fontFamily: getComputedStyle(element).fontFamily },
     legend: { textStyle: text, icon: "circle", itemWidth: 8, itemHeight: 8, itemGap: 16, padding: [4, 0] },
-    categoryAxis: { ...bare, axisLabel: { ...text, hideOverlap: true, formatter: category } },
+    categoryAxis: { ...bare, axisLabel: { ...text, hideOverlap: true, formatter: label } },
     valueAxis: { ...bare, splitLine: line, axisLabel: { ...text, hideOverlap: true, formatter: tick } },
     bar: { barMaxWidth: 22, barCategoryGap: "30%" },
-    pie: { label: { ...text, lineHeight: 16 }, itemStyle: { borderColor: colour("surface"), borderWidth: 2 } },
+    pie: { minShowLabelAngle: 10, label: { ...text, lineHeight: 16 }, itemStyle: { borderColor: colour("surface"), borderWidth: 2 } },
     tooltip: {
       // Drawn on the canvas, so that a name is never taken for markup.
       renderMode: "richText",
@@ -80,9 +82,12 @@ function theme(element, tick, precise) {
   };
 }
 
-/** @param {string} name */
-function category(name) {
+/**
+ * @param {string} name
+ * @param {number} longest
+ */
+function category(name, longest) {
   const day = /^\d{4}-\d\d-\d\d$/.test(name) && new Date(name);
   if (day && !Number.isNaN(day.getTime())) return day.toLocaleDateString(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
-  return name.length > LONGEST_NAME ? `…${name.slice(1 - LONGEST_NAME)}` : name;
+  return name.length > longest ? `${name.slice(0, longest - 1)}…` : name;
 }

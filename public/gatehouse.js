@@ -11,6 +11,7 @@ keepLive();
 drawCharts();
 
 document.querySelector(".sidebar nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+document.querySelector("tbody tr[aria-current]")?.scrollIntoView({ block: "nearest" });
 
 // A reload or a shared link should not confirm the same change again.
 const address = new URL(location.href);

@@ -29,16 +29,17 @@ for (const [screen, viewport] of Object.entries({ wide: { width: 1440, height: 9
     await check(page);
   });
 
-  test(`a user's pages fit a ${screen} screen and pass axe in both themes`, async (t) => {
+  test(`long text and empty pages fit a ${screen} screen and pass axe in both themes`, async (t) => {
     const page = await dashboard.asSuperuser(t, { viewport });
+    await page.goto("/calls");
     await page.locator("summary", { hasText: "Outcome" }).click();
     await check(page);
     for (const hasText of ["Succeeded", "Failed", "Denied"]) {
-      await page.goto("/");
+      await page.goto("/calls");
       await follow(page.locator("tbody tr", { hasText }));
       await check(page);
     }
-    for (const address of ["/?env=unused", "/?outcome=running", "/account?saved=profile"]) {
+    for (const address of ["/?env=unused", "/tools?env=unused", "/calls?outcome=running", "/account?saved=profile"]) {
       await page.goto(address);
       await check(page);
     }

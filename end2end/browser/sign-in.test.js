@@ -12,7 +12,7 @@ test("the link printed at the start signs in, once", async (t) => {
   const { firstLink } = dashboard.house;
   await fetch(firstLink, { method: "HEAD" });
   const page = await dashboard.visit(t, firstLink);
-  assert.equal(await heading(page), "Calls");
+  assert.equal(await heading(page), "Get started");
   const { httpOnly, sameSite, secure } = await session(page);
   assert.deepEqual({ httpOnly, sameSite, secure }, { httpOnly: true, sameSite: "Lax", secure: false });
 
@@ -87,7 +87,7 @@ test("an invitation makes an account, once, and its form keeps what was typed", 
   await submit(page, "Create account", { "First name": "Alan", Password: PASSWORD, "Repeat the password": "another" });
   assert.equal(await page.getByLabel("Repeat the password").getAttribute("aria-invalid"), "true");
   await submit(page, "Create account", { Password: PASSWORD, "Repeat the password": PASSWORD });
-  assert.equal(await heading(page), "Calls");
+  assert.equal(await heading(page), "Overview");
   assert.ok(await page.getByRole("link", { name: "Alan" }).isVisible());
   assert.equal((await page.goto(link)).status(), 404);
 });

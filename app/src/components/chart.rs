@@ -42,7 +42,7 @@ pub fn pie_chart(label: &'static str, unit: Unit, parts: &[(f64, String)]) -> An
 }
 
 fn grid() -> Grid {
-    Grid::new().left(4).right(4).bottom(0).contain_label(true)
+    Grid::new().left(4).right(4).bottom(8).contain_label(true)
 }
 
 fn drawn(label: &'static str, unit: Unit, chart: &Chart) -> AnyView {

@@ -2,6 +2,7 @@
 
 use gatehouse_services::audit::{RunStep, action};
 use gatehouse_services::json::Object;
+use gatehouse_services::time::Time;
 use leptos::prelude::*;
 
 use super::*;
@@ -32,10 +33,13 @@ pub fn timeline(frame: &Frame, entries: &[RunStep]) -> AnyView {
     let actions: Vec<_> = entries.iter().map(|entry| entry.action.as_str()).collect();
     let gaps = entries.windows(2).filter_map(|pair| {
         let [one, next] = pair else { return None };
-        Some((next.timestamp.0.saturating_sub(one.timestamp.0).max(0) as f64, is_idle_after(&one.action)))
+        Some((next.timestamp.0.saturating_sub(one.timestamp.0).max(0) as f64 / 1000.0, is_idle_after(&one.action)))
     });
-    let (places, is_folded) = places(&gaps.collect::<Vec<_>>());
-    let rows = spans(&actions).into_iter().filter_map(|span| row(frame, &span, entries, &places)).collect_view();
+    let spans = spans(&actions);
+    let since = entries.last().filter(|_| spans.iter().any(|span| span.end.is_none()));
+    let until_now = since.map(|last| (Time::now().millis_since(last.timestamp).max(0) as f64, true));
+    let (places, is_folded) = places(&gaps.chain(until_now).collect::<Vec<_>>());
+    let rows = spans.into_iter().filter_map(|span| row(frame, &span, entries, &places)).collect_view();
     let note = is_folded.then(|| view! { <p class="footnote">"Waits are drawn shorter than they were."</p> });
     view! { <ol class="timeline">{rows}</ol>{note} }.into_any()
 }
@@ -69,12 +73,12 @@ fn spans(actions: &[&str]) -> Vec<Span> {
     spans
 }
 
-/// Where each entry stands, from 0 to 100, given each gap's length and whether it is idle. Also whether any is folded.
+/// Where each entry stands, from 0 to 100, given each gap's milliseconds and whether it is idle. Also whether any is folded.
 fn places(gaps: &[(f64, bool)]) -> (Vec<f64>, bool) {
     let work: f64 = gaps.iter().filter(|(_, is_idle)| !is_idle).map(|(length, _)| length).sum();
     let longest_wait = (work * FOLDED_SHARE).max(1.0);
     let widths = gaps.iter().map(|&(length, is_idle)| if is_idle { length.min(longest_wait) } else { length });
-    let whole = widths.clone().sum::<f64>().max(1.0);
+    let whole = widths.clone().sum::<f64>().max(f64::EPSILON);
     let ends = widths.scan(0.0, |at, width| {
         *at += width / whole * 100.0;
         Some(*at)
@@ -161,7 +165,7 @@ mod tests {
 
     #[test]
     fn a_day_of_waiting_does_not_hide_a_short_call() {
-        let (places, is_folded) = places(&[(86_400e6, true), (40e3, false)]);
+        let (places, is_folded) = places(&[(86_400e3, true), (40.0, false)]);
         assert!(is_folded && places.get(1).is_some_and(|start_of_call| *start_of_call < 20.0), "{places:?}");
     }
 

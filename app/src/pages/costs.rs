@@ -180,7 +180,7 @@ fn breakdown(
         Column("Input tokens", "number optional"),
         Column("Output tokens", "number optional"),
         Column("Cost per run", "number"),
-        Column("Cost", "number wide"),
+        Column("Cost", if dimension == Dimension::Model { "number wide" } else { "number" }),
     ];
     let listed = rows.iter().take(ROWS_LISTED).map(|row| {
         let totals = &row.totals;

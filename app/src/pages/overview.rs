@@ -82,7 +82,10 @@ fn attention(visit: &Visit, connections: &[Connection], agents: &[Agent]) -> Opt
     for connection in connections {
         let (status, name) = (Status::from(connection), &connection.name);
         if matches!(status.tone, Tone::Bad | Tone::Warning) {
-            let words = format!("The {name} server {}", connection.problem.as_deref().unwrap_or("takes no calls"));
+            let words = format!(
+                "The {name} server {}",
+                super::connections::problem(connection).unwrap_or("takes no calls".into())
+            );
             matters.push((status, words, Destination::Connections.opening(visit, connection.id)));
         }
         if connection.held_tool_count > 0 {

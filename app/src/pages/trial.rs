@@ -62,7 +62,7 @@ pub async fn call(visit: &Visit, tool: String) -> Acted {
     Next::below((outcome, link(Destination::Calls.opening(visit, report.run_id), "Open the call")).into_any())
 }
 
-/// A rule's label begins with its policy's name, and the policies page finds it by that.
+/// A rule's label begins with its policy's name, and the policies page finds it by that. So too a plan's grant.
 pub fn rule_link(frame: &Frame, rule: String) -> AnyView {
     link(Destination::Policies.href(frame).with("rule", &rule), rule)
 }

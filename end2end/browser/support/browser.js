@@ -28,7 +28,7 @@ export function launch() {
 }
 
 /** One server and one browser for a file's tests. Each `visit` is a new person, with no cookies. */
-export function useDashboard(prepare = async () => {}) {
+export function useDashboard(prepare = async () => {}, ...serverOptions) {
   let browser;
   const dashboard = {
     house: undefined,
@@ -58,7 +58,7 @@ export function useDashboard(prepare = async () => {}) {
     },
   };
   before(async () => {
-    dashboard.house = await startHouse();
+    dashboard.house = await startHouse(...serverOptions);
     browser = await launch();
     await prepare(dashboard.house);
   });
@@ -90,7 +90,7 @@ export async function follow(locator) {
 /** Fills in fields by their labels, and presses a button. */
 export async function submit(page, button, fields = {}) {
   for (const [label, value] of Object.entries(fields)) await page.getByLabel(label, { exact: true }).fill(value);
-  return follow(page.getByRole("button", { name: button }));
+  return follow(page.getByRole("button", { name: button, exact: true }));
 }
 
 export async function choose(page, menu, choice) {
@@ -98,6 +98,12 @@ export async function choose(page, menu, choice) {
   await follow(page.getByRole("list", { name: menu }).getByRole("link", { name: choice, exact: true }));
 }
 
+/** Opens a section or a confirmation that is folded. */
+export const unfold = (page, text) => page.locator("summary").getByText(text, { exact: true }).or(page.locator(`summary:text-is("${text}")`)).click();
+
+export const rows = (page) => page.locator("main tbody tr");
+export const panel = (page) => page.getByRole("complementary");
+export const open = (page, hasText) => follow(rows(page).filter({ hasText }).first());
 export const heading = (page) => page.locator("h1").innerText();
 
 export async function assertAccessible(page) {

@@ -9,7 +9,7 @@ import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 
-const BINARY = process.env.GATEHOUSE_BIN ?? fileURLToPath(new URL("../../../target/debug/gatehouse", import.meta.url));
+export const BINARY = process.env.GATEHOUSE_BIN ?? fileURLToPath(new URL("../../../target/debug/gatehouse", import.meta.url));
 
 export const PASSWORD = "correct horse battery";
 
@@ -52,6 +52,14 @@ export async function startHouse(...options) {
     call: (agent, tool, input = {}, ...place) =>
       cli("call", tool, typeof input === "string" ? input : JSON.stringify(input), "--agent", agent, "--json", ...place)
         .catch((error) => error.stdout || Promise.reject(error)),
+
+    /** Calls a tool as an MCP client does. Resolves with the response once its headers have come. */
+    mcp: (token, name, input = {}) =>
+      fetch(`${url}/mcp`, {
+        method: "POST",
+        headers: { authorization: `Bearer ${token}`, accept: "application/json, text/event-stream" },
+        body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name, arguments: input, _meta: { progressToken: 1 } } }),
+      }),
 
     async stop() {
       server.kill();

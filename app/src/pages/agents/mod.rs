@@ -119,7 +119,10 @@ async fn panel(visit: &Visit, agent: &Agent, spent: Money) -> Result<AnyView> {
             ),
         )
         .with("This month", cost(Some(spent), false))
-        .with("Budget", budget(agent).map(|budget| gauge(spent, budget)))
+        .with(
+            "Budget",
+            budget(agent).map(|budget| (gauge(spent, budget), format!(" of {}", dollars(budget))).into_any()),
+        )
         .with("Calls", link(Destination::Calls.href(visit).with("agent", agent.id), "Show its calls"))
         .id("Id", "agent's id", agent.id);
     let may_edit = visit.may(Right::ChangeConfiguration);

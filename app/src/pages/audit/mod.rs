@@ -27,7 +27,10 @@ pub async fn show(visit: Visit) -> Result {
     let (filter, before) = (filters::read(&visit)?, visit.query.number("before")?);
     let entries = house.search_audit(caller, organization, AuditFilter { before, ..filter.clone() }, PAGE).await?;
     let histogram = match filter.ts_from.zip(filter.ts_to) {
-        Some(period) if entries.count > 0 => {
+        Some((from, to)) if entries.count > 0 => {
+            // A young chain would be one bar at the edge.
+            let began = visit.place.as_ref().map_or(from, |place| place.organization.created_at);
+            let period = (from.max(began).min(to), to);
             Some(house.audit_histogram(caller, organization, filter.clone(), period).await?)
         }
         _ => None,

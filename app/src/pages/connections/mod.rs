@@ -92,6 +92,13 @@ pub async fn show(visit: Visit) -> Result {
         .show(live("connections", content))
 }
 
+/// Words that complete "the server ...". For a missing secret they name no command, since the panel has a form.
+pub fn problem(connection: &Connection) -> Option<String> {
+    let missing =
+        (!connection.missing_secrets.is_empty()).then(|| format!("needs {}", connection.missing_secrets.join(" and ")));
+    missing.or(connection.problem.clone()).filter(|_| connection.enabled)
+}
+
 fn address(connection: &Connection) -> String {
     let words = connection.endpoint.iter().chain(&connection.command).chain(&connection.args);
     words.map(String::as_str).collect::<Vec<_>>().join(" ")
@@ -110,8 +117,8 @@ fn panel(visit: &Visit, connection: &Connection, log: &[String]) -> AnyView {
         .with("Held", held)
         .text("Skipped", connection.skipped_tools.join("; "))
         .id("Id", "connection's id", connection.id);
-    let problem = connection.problem.as_ref().filter(|_| connection.enabled);
-    let health = views![problem.map(|problem| notice(Tone::Bad, format!("The server {problem}."))), facts.show()];
+    let health =
+        views![problem(connection).map(|problem| notice(Tone::Bad, format!("The server {problem}."))), facts.show()];
     let check = visit
         .may(Right::OperateConnections)
         .then(|| visit.form("connection.check").also("Sync tools", "sync").button("Test"));

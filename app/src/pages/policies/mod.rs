@@ -8,6 +8,7 @@ use gatehouse_services::access::Right;
 use gatehouse_services::catalog::Tool;
 
 use gatehouse_services::files::{Document, PolicySpec};
+use gatehouse_services::plans::PlanVersion;
 use gatehouse_services::policies::Policy;
 use gatehouse_services::policy::Effect;
 use leptos::prelude::*;
@@ -21,9 +22,7 @@ const COLUMNS: &[Column] = &[
     Column("State", "status"),
     Column("Covers", ""),
     Column("Holds in", "optional narrow"),
-    Column("Allow", "number short"),
-    Column("Approve", "number short"),
-    Column("Deny", "number short"),
+    Column("Rules", "narrow"),
 ];
 
 pub async fn act(visit: Visit) -> Acted {
@@ -45,6 +44,10 @@ pub async fn show(visit: Visit) -> Result {
         {
             return Ok(Redirect::from(visit.plain().with("open", policy.id)).into_response());
         }
+        let plans = visit.in_environment::<PlanVersion>().await?;
+        if let Some(plan) = plans.iter().find(|plan| rule.starts_with(&format!("{}@{}/", plan.name, plan.version))) {
+            return Ok(Redirect::from(Destination::Plans.opening(&visit, plan.id)).into_response());
+        }
     }
     policies.retain(|policy| policy.environment.as_ref().is_none_or(|environment| environment.id == here.0));
     policies.sort_by(|one, other| one.name.cmp(&other.name));
@@ -58,13 +61,10 @@ pub async fn show(visit: Visit) -> Result {
         _ => None,
     };
     let rows = policies.iter().map(|policy| {
-        let count = |effect| {
-            text_or_dash(
-                Some(policy.rules.iter().filter(|rule| rule.effect == effect).count())
-                    .filter(|count| *count > 0)
-                    .map(thousands),
-            )
-        };
+        let counts = [Effect::Allow, Effect::Approve, Effect::Deny].into_iter().filter_map(|effect| {
+            let count = policy.rules.iter().filter(|rule| rule.effect == effect).count();
+            (count > 0).then(|| format!("{count} {effect}"))
+        });
         Row::opening(
             &visit,
             policy.id,
@@ -73,9 +73,7 @@ pub async fn show(visit: Visit) -> Result {
                 badge(statuses::switched(policy.enabled, false)),
                 text_or_dash(spec_in(&stored, policy).map(covered)),
                 text(scope(policy)),
-                count(Effect::Allow),
-                count(Effect::Approve),
-                count(Effect::Deny),
+                text_or_dash(Some(counts.collect::<Vec<_>>().join(", "))),
             ],
         )
     });
@@ -85,15 +83,10 @@ pub async fn show(visit: Visit) -> Result {
         true => empty(Glyph::Shield, "No policies yet", "Until a policy allows a call, the gate denies it.", new()),
         false => (table("Policies", COLUMNS, rows), group("pager", views![aside(order)])).into_any(),
     };
-    let lost = visit.query.given("rule").map(|rule| {
-        group(
-            "sheet",
-            views![notice(
-                Tone::Warning,
-                format!("No policy holds \"{rule}\". It is a plan's grant, or its policy is gone.")
-            )],
-        )
-    });
+    let lost = visit
+        .query
+        .given("rule")
+        .map(|rule| group("sheet", views![notice(Tone::Warning, format!("No policy holds \"{rule}\" any more."))]));
     visit
         .page(Destination::Policies)
         .tool(visit.may(Right::Explain).then(|| button_link(visit.creating("question"), "Explain a call")))
