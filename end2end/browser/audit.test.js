@@ -68,5 +68,5 @@ test("the chain verifies on the page, and its export does offline", async (t) =>
   };
   assert.match(await verify(checkpoint), /The chain is intact/);
   assert.match(await verify({ ...checkpoint, sequence: checkpoint.sequence - 1 }), /has been changed/);
-  await dashboard.house.cli("audit", "verify", await download(page, "The whole chain"), "--public-key", checkpoint.public_key);
+  await dashboard.house.cli("audit", "verify", await download(page, "The whole chain"), "--key", checkpoint.public_key);
 });

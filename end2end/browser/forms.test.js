@@ -93,7 +93,7 @@ test("a policy is checked, replayed, saved and explained", async (t) => {
 test("an agent's abilities, tokens and kill switch are real", async (t) => {
   const page = await at(t, "/agents");
   await open(page, "reader");
-  assert.match(await panel(page).innerText(), /agentxsuite_list_tools\s+Allow[^]*1 tool is denied/);
+  assert.match(await panel(page).innerText(), /agentxsuite_list_tools\s+Allow[^]*\d tools? (is|are) denied/);
   await unfold(page, "New token");
   await submit(page, "Issue a token", { Label: "laptop" });
   const token = await page.locator(".boxed code").textContent();

@@ -103,5 +103,5 @@ test("a user accepts an invitation to a second organization, and nobody else can
 
   await page.goto(link);
   await submit(page, "Accept the invitation");
-  assert.equal(page.url(), `${dashboard.house.url}/?org=acme`);
+  assert.equal(page.url(), `${dashboard.house.url}/start?org=acme&env=prod`);
 });

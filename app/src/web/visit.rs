@@ -161,7 +161,8 @@ impl Visit {
     }
 
     pub fn saved(&self, id: impl ToString) -> Acted {
-        Ok(Next::Go(self.opening(id).with("done", Done::Saved)))
+        let id = id.to_string();
+        Ok(Next::Go(Href::to(self.opening(&id).with("done", Done::Saved).at(id))))
     }
 
     pub async fn delete_open<R: Resource>(&self) -> Acted {

@@ -75,7 +75,7 @@ function watch(page, origin) {
   page.on("pageerror", (error) => complaints.push(error.message));
   page.on("console", (message) => {
     // Chromium also logs the status of a page that refuses on purpose.
-    const isRefusal = /status of 4\d\d/.test(message.text()) && documents.has(message.location().url);
+    const isRefusal = /status of 4\d\d/.test(message.text()) && documents.has(message.location().url.split("#")[0]);
     if (message.type() === "error" && !isRefusal) complaints.push(message.text());
   });
   return complaints;
