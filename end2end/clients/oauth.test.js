@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
+import { request } from "node:http";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { after, before, describe, test } from "node:test";
@@ -14,6 +15,11 @@ import { SECRET, listen, provide } from "./identity-provider.js";
 
 const AUDIENCE = "https://gatehouse.example/mcp";
 const TOOL = "agentxsuite_list_agents";
+const CONFIGURATION = {
+  connections: { system: { url: "agentxsuite://system" } },
+  agents: { reader: {}, intern: {} },
+  policies: { reading: { agents: ["reader"], allow: ["system/agentxsuite_list_*"] } },
+};
 
 let gateway, provider, callback, browser, page;
 
@@ -66,12 +72,7 @@ describe("OAuth", () => {
       OIDC_AGENTS: "ci=reader",
     });
     provide(provider, gateway.url);
-    const configuration = {
-      connections: { system: { url: "agentxsuite://system" } },
-      agents: { reader: {}, intern: {} },
-      policies: { reading: { agents: ["reader"], allow: ["system/agentxsuite_list_*"] } },
-    };
-    await gateway.cli("apply", gateway.save("gatehouse.yaml", configuration));
+    await gateway.cli("apply", gateway.save("gatehouse.yaml", CONFIGURATION));
     browser = await launch();
     page = await browser.newPage();
   });
@@ -125,6 +126,31 @@ describe("OAuth", () => {
     await page.goto(authProvider.kept.address);
     await submit(page, "Deny");
     assert.equal(new URL(page.url()).searchParams.get("error"), "access_denied");
+  });
+
+  test("a person connects their own account at an upstream, which is another Gatehouse behind a proxy", async (t) => {
+    const proxy = await listen((asked, reply) => {
+      const relay = (answer) => answer.pipe(reply.writeHead(answer.statusCode, answer.headers));
+      asked.pipe(request(far.url + asked.url, { method: asked.method, headers: asked.headers }, relay).on("error", () => reply.destroy()));
+    });
+    // Another name, or the two would share their cookies.
+    const publicUrl = proxy.url.replace("127.0.0.1", "localhost");
+    const far = await startGateway({ GATEHOUSE_PUBLIC_URL: publicUrl });
+    t.after(() => (proxy.stop(), far.stop()));
+    await far.cli("apply", far.save("gatehouse.yaml", CONFIGURATION));
+    const connections = { far: { url: `${publicUrl}/mcp`, auth: { mode: "personal" } } };
+    await gateway.cli("apply", gateway.save("far.yaml", { connections }));
+    await page.goto(await far.cli("login-link"));
+
+    await page.goto(`${gateway.url}/linked`);
+    await submit(page, "Connect your far account");
+    await page.getByLabel("reader").check();
+    await submit(page, "Allow");
+    assert.match(await page.getByRole("listitem").filter({ hasText: publicUrl }).innerText(), /Connected/);
+    await assertAccessible(page);
+
+    await submit(page, "Disconnect your far account");
+    assert.match(await far.cli("audit", "export"), /"grant\.revoke"/);
   });
 
   test("the provider's own access token acts as the mapped agent, for its audience alone", async () => {

@@ -48,6 +48,6 @@ macro_rules! ids {
 }
 
 ids! {
-    AgentId, ApprovalId, BindingId, ConnectionId, EnvironmentId, InvitationId, KeyId, MembershipId, OrganizationId, PlanVersionId, PolicyId, PriceId, ProviderId,
+    AccountId, AgentId, ApprovalId, BindingId, ConnectionId, EnvironmentId, InvitationId, KeyId, MembershipId, OrganizationId, PlanVersionId, PolicyId, PriceId, ProviderId,
     RuleId, RunId, SecretId, TokenId, ToolId, UserId,
 }

@@ -5,7 +5,7 @@ mod options;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::State;
+use axum::extract::{Path, State};
 use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{AppendHeaders, IntoResponse, Response};
@@ -13,6 +13,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use base64::prelude::*;
 use gatehouse_services::Gatehouse;
+use gatehouse_services::ids::ConnectionId;
 use gatehouse_services::oauth::{OAuthError, TokenRequest};
 pub use options::ProviderOptions;
 use serde::Serialize;
@@ -30,6 +31,7 @@ pub fn router() -> Router<Arc<Gatehouse>> {
         .route("/.well-known/oauth-protected-resource/mcp", get(resource_metadata))
         .route("/.well-known/oauth-protected-resource/mcp/{org_id}/{env_id}", get(resource_metadata))
         .route("/.well-known/oauth-authorization-server", get(server_metadata))
+        .route("/oauth/clients/{id}", get(client_document))
         .route("/oauth/register", post(register))
         .route("/oauth/token", post(token))
         .route("/oauth/revoke", post(revoke))
@@ -64,6 +66,11 @@ async fn resource_metadata(State(house): House, uri: Uri) -> Response {
 
 async fn server_metadata(State(house): House) -> Response {
     Json(house.authorization_server_metadata()).into_response()
+}
+
+/// How Gatehouse describes itself to an upstream's authorization server.
+async fn client_document(State(house): House, Path(connection): Path<ConnectionId>) -> Response {
+    Json(house.client_document(connection)).into_response()
 }
 
 async fn register(State(house): House, body: Body) -> Response {

@@ -255,8 +255,18 @@ impl Caller {
         if let Bearer::Person(person, _) = &token.bearer { Some(person) } else { None }
     }
 
+    /// Whose own upstream accounts its calls use. Whoever issued an agent's token is not that person.
+    pub(crate) fn person(&self) -> Option<UserId> {
+        if let Identity::User { id, .. } = self.identity { Some(id) } else { self.consenter().copied() }
+    }
+
+    /// The person whose calls to this connection are theirs alone, though others act as the same agent.
+    pub(crate) fn apart_at(&self, connection: &crate::catalog::LiveConnection) -> Option<UserId> {
+        if connection.is_personal() { self.person() } else { self.consenter().copied() }
+    }
+
     /// Tells apart, in a seal, the people who act as one agent.
-    pub(crate) fn consenter_bytes(&self) -> &[u8] {
+    fn consenter_bytes(&self) -> &[u8] {
         self.consenter().map_or(&[], |person| person.0.as_bytes())
     }
 

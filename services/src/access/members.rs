@@ -13,7 +13,7 @@ use crate::change::Change;
 use crate::database::rows::{membership, user};
 use crate::database::{self};
 use crate::ids::{MembershipId, UserId};
-use crate::oauth::end_grants_of;
+use crate::oauth::{end_grants_of, forget_accounts_of};
 use crate::resource::{Editable, Facets, Resource, required};
 use crate::snapshot::Snapshot;
 use crate::time::Time;
@@ -71,6 +71,7 @@ impl Resource for Member {
         keep_an_admin(&change.before, member)?;
         membership::Entity::delete_by_id(member.row.id).exec(&change.transaction).await?;
         change.record("member.delete", &member.user.email, None, &json!({"user_id": member.user.id}));
+        forget_accounts_of(change, member.user.id).await?;
         end_grants_of(change, &member.user).await
     }
 }

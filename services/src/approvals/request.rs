@@ -51,6 +51,9 @@ pub struct Request {
     pub subject: String,
     pub actor: String,
     pub origin: Origin,
+    /// Of those who act as its agent, only this person may take it up.
+    #[serde(default)]
+    pub person: Option<crate::ids::UserId>,
     pub parent_run_id: Option<crate::ids::RunId>,
     /// The id that the audit log gives the caller. For a plan's step it differs from the one that owns the request.
     pub party_id: Option<uuid::Uuid>,
@@ -123,5 +126,11 @@ impl Model {
             parent_run_id: self.request.parent_run_id,
             ..draft
         }
+    }
+}
+
+impl Request {
+    pub fn is_for(&self, caller: &crate::access::Caller) -> bool {
+        self.person.is_none() || self.person == caller.person()
     }
 }

@@ -183,7 +183,7 @@ impl Gatehouse {
 
 impl Model {
     fn is_open_to(&self, caller: &Caller, snapshot: &Snapshot) -> bool {
-        caller.id() == self.caller_id
+        (caller.id() == self.caller_id && self.request.is_for(caller))
             || caller.require(snapshot, Right::ReadAudit).is_ok()
             || self.admit_approver(caller, snapshot, ApprovalStatus::Rejected).is_ok()
     }

@@ -17,7 +17,7 @@ use super::store::store_secret;
 use crate::access::{Caller, Right};
 use crate::change::Change;
 use crate::database::rows::{connection, secret};
-use crate::files::ConnectionSpec;
+use crate::files::{AuthSpec, ConnectionSpec};
 use crate::ids::{ConnectionId, EnvironmentId, OrganizationId, SecretId};
 use crate::resource::{Editable, Facets, Named, Resource, check_name, overwrite};
 use crate::safeguards::Halt;
@@ -65,6 +65,7 @@ pub struct Connection {
     pub endpoint: Option<String>,
     pub egress_allowlist: Vec<String>,
     pub auth_method: AuthMethod,
+    pub auth: Option<AuthSpec>,
     #[schema(value_type = BTreeMap<String, String>)]
     pub headers: IndexMap<String, String>,
     pub command: Option<String>,
@@ -105,6 +106,10 @@ pub struct ConnectionInput {
     pub egress_allowlist: Option<Vec<String>>,
     /// How `secret_ref` is sent. `none` removes the `Authorization` header.
     pub auth_method: Option<AuthMethod>,
+    /// OAuth, or each person's own key. Null removes it.
+    #[serde(default, deserialize_with = "crate::resource::nullable")]
+    #[schema(value_type = Option<AuthSpec>)]
+    pub auth: Option<Option<AuthSpec>>,
     /// From `store-secret`: a token, or `user:password`.
     pub secret_ref: Option<String>,
     /// From `store-secret`: a JSON object of environment variables.
@@ -198,6 +203,7 @@ impl Resource for Connection {
             endpoint: spec.url,
             egress_allowlist: spec.egress_allowlist,
             headers: spec.headers,
+            auth: spec.auth,
             command: spec.command,
             args: spec.args,
             env: spec.env,
@@ -237,6 +243,7 @@ impl Editable for Connection {
         overwrite(&mut spec.cwd, unless_blank(input.cwd));
         overwrite(&mut spec.egress_allowlist, input.egress_allowlist);
         overwrite(&mut spec.headers, input.headers);
+        overwrite(&mut spec.auth, input.auth);
         overwrite(&mut spec.args, input.args);
         overwrite(&mut spec.env, input.env);
         overwrite(&mut spec.secrets, input.secrets);

@@ -13,6 +13,7 @@ use super::live::Secrets;
 use crate::builtin::{SYSTEM_URL, SystemServer, ThisGateway};
 use crate::database::rows::{connection, organization};
 use crate::files::ConnectionSpec;
+use crate::oauth::{Keyring, check_auth};
 use crate::upstream::{Egress, Endpoint, HttpEndpoint, Launch, Local};
 use crate::{Error, Gatehouse, Result};
 
@@ -50,7 +51,12 @@ impl Target {
 }
 
 /// Refuses a connection that could never work. What depends on a secret that is not set is checked once it is.
-pub fn check(spec: &ConnectionSpec, secrets: &Secrets) -> Result<()> {
+pub fn check(spec: &ConnectionSpec, secrets: &Secrets, target: &Target) -> Result<()> {
+    match (&spec.auth, target) {
+        (None, _) => {}
+        (Some(auth), Target::Server(_) | Target::Unknown) => check_auth(auth)?,
+        _ => return Err(Error::invalid("auth", "belongs to the URL of another server")),
+    }
     let strays = match (&spec.command, &spec.url) {
         (Some(command), None) if command.trim().is_empty() => return Err(Error::invalid("command", "is empty")),
         (Some(_), None) => {
@@ -91,6 +97,7 @@ pub fn build(
     organization: &organization::Model,
     row: &connection::Model,
     secrets: &Secrets,
+    keyring: &Keyring,
 ) -> Result<(Endpoint, Duration), String> {
     if row.spec.enabled == Some(false) {
         return Err("is disabled".into());
@@ -122,7 +129,8 @@ pub fn build(
                     .or_insert(HeaderValue::from_static(concat!("gatehouse/", env!("CARGO_PKG_VERSION"))));
                 let opened = organization.private_networks.0.clone();
                 let egress = Egress { is_trusted: row.defined_by_superuser, opened, allowlist: spec.egress_allowlist };
-                Endpoint::Http(HttpEndpoint { url, headers, egress })
+                let credential = spec.auth.map(|auth| keyring.credential(house, row, auth, &url, &egress));
+                Endpoint::Http(HttpEndpoint { url, headers, egress, credential })
             }
         }
     };

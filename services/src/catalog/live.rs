@@ -13,6 +13,7 @@ use crate::database::owned_by;
 use crate::database::rows::{connection, organization, secret, tool};
 use crate::files::{ToolSpec, texts_to_redact};
 use crate::ids::{ConnectionId, EnvironmentId, ToolId};
+use crate::oauth::Keyring;
 use crate::policy::{ToolFacts, ToolRules};
 use crate::resource::Named;
 use crate::safeguards::{Finding, Label, ScreeningMode};
@@ -30,6 +31,7 @@ pub struct Catalog {
     exposed: HashMap<EnvironmentId, BTreeMap<String, Arc<LiveTool>>>,
     /// Knows this organization's secrets and the installation's.
     pub redactor: Arc<Redactor>,
+    pub keyring: Keyring,
 }
 
 pub struct LiveConnection {
@@ -75,14 +77,18 @@ impl Catalog {
                 secrets.entry(row.connection_id).or_default().insert(row.name, value);
             }
         }
+        let keyring =
+            Keyring::load(&vault, database, organization.id, previous.map(|it| &it.keyring), &mut redacted).await?;
         let connections = owned_by::<connection::Entity>(database, organization.id).await?.into_iter().map(|row| {
             let secrets = secrets.remove(&Some(row.id)).unwrap_or_default();
             let running = previous.and_then(|previous| previous.connections.get(&row.id)?.upstream.as_ref().ok());
             let upstream =
-                endpoint::build(house, organization, &row, &secrets).map(|(endpoint, timeout)| match running {
-                    Some(running) if running.endpoint == endpoint && running.timeout == timeout => running.clone(),
-                    _ => Arc::new(Upstream::new(endpoint, timeout, &house.stopping)),
-                });
+                endpoint::build(house, organization, &row, &secrets, &keyring).map(
+                    |(endpoint, timeout)| match running {
+                        Some(running) if running.endpoint == endpoint && running.timeout == timeout => running.clone(),
+                        _ => Arc::new(Upstream::new(endpoint, timeout, &house.stopping)),
+                    },
+                );
             // A login in a URL is sent in another spelling.
             if let Ok(Endpoint::Http(endpoint)) = upstream.as_ref().map(|upstream| &upstream.endpoint) {
                 let sent = endpoint.headers.get(http::header::AUTHORIZATION).and_then(|value| value.to_str().ok());
@@ -105,7 +111,13 @@ impl Catalog {
         for tool in tools.values() {
             exposed.entry(tool.row.environment_id).or_default().insert(tool.row.exposed_name.clone(), tool.clone());
         }
-        Ok(Self { connections, tools, exposed, redactor: Arc::new(Redactor::new(redacted)?) })
+        Ok(Self {
+            connections,
+            tools,
+            exposed,
+            redactor: Arc::new(Redactor::new(redacted)?.with_late(keyring.renewed.clone())),
+            keyring,
+        })
     }
 
     /// In the order of the names that clients see.

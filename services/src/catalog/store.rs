@@ -30,7 +30,7 @@ impl Connection {
         let name = choose_name::<Self>(&change.before, existing, Some(environment_id), name)?;
         let existing = existing.map(AsRef::as_ref);
         let (secrets, target) = settle_secrets(change, existing, &mut spec)?;
-        endpoint::check(&spec, &secrets)?;
+        endpoint::check(&spec, &secrets, &target)?;
         let changed_secrets = differing(existing.map(|old| &old.secrets), &secrets);
         let now = change.now;
         let mut row = existing.map(|old| old.row.clone()).unwrap_or_else(|| connection::Model {
@@ -51,13 +51,14 @@ impl Connection {
                 "only the superuser may define, change or enable a connection that runs a command".into(),
             ));
         }
+        // A new credential is no new address. Anything else that an admin redirects loses the superuser's trust.
+        let is_same_address = existing.is_some_and(|old| {
+            old.row.spec.url == spec.url
+                && old.target == target
+                && old.row.spec.authorities() == spec.authorities()
+                && changed_secrets.iter().all(|name| !is_in_url(&spec, name))
+        });
         if !is_same_server {
-            // A new credential is no new address. Anything else that an admin redirects loses the superuser's trust.
-            let is_same_address = existing.is_some_and(|old| {
-                old.row.spec.url == spec.url
-                    && old.target == target
-                    && changed_secrets.iter().all(|name| !is_in_url(&spec, name))
-            });
             row.defined_by_superuser = if is_same_address && target != Target::Command {
                 row.defined_by_superuser
             } else {
@@ -70,6 +71,9 @@ impl Connection {
         }
         let verb = change.put(connection::Model { updated_at: now, ..row.clone() }, existing.is_none()).await?;
         store_secrets(change, &row, &secrets, &changed_secrets).await?;
+        if !is_same_server {
+            crate::oauth::settle_accounts(change, existing.map(|old| &old.row), &row, is_same_address).await?;
+        }
         if existing.is_some_and(|old| (&old.row.name, old.row.spec.prefix) != (&row.name, row.spec.prefix)) {
             rename_tools(change, &row).await?;
         }
@@ -99,7 +103,8 @@ fn settle_secrets(
     secrets.extend(given.clone());
     let target = Target::of(change.house, spec, &secrets);
     // Otherwise whoever may edit a connection could read its secrets, by pointing it at a server of their own.
-    if existing.is_some_and(|old| old.target != target && !(old.target == Target::Unknown && change.by_superuser)) {
+    let has_moved = |old: &LiveConnection| old.target != target || old.row.spec.authorities() != spec.authorities();
+    if existing.is_some_and(|old| has_moved(old) && !(old.target == Target::Unknown && change.by_superuser)) {
         let target = Target::of(change.house, spec, &given);
         return Ok((given, target));
     }

@@ -166,6 +166,22 @@ entities! {
         pub turn: i64,
         pub overlap_ends_at: Time,
     }
+    upstream_account = "upstream_accounts" (id: AccountId) {
+        pub created_at: Time,
+        pub organization_id: OrganizationId,
+        pub connection_id: ConnectionId,
+        /// None for the connection's own.
+        pub user_id: Option<UserId>,
+        pub connected_by: String,
+        /// None once it can no longer be refreshed, and for client credentials before the first token.
+        pub sealed: Option<String>,
+        /// How often it has been renewed.
+        pub turn: i64,
+        /// The lease of the process that is renewing it.
+        pub renewal_ends_at: Time,
+        /// What the server has asked for and not been given.
+        pub wanted_scope: String,
+    }
     identity = "identities" (issuer: String, subject: String) {
         pub user_id: UserId,
         /// When the provider said what the user's roles now rest on.

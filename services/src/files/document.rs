@@ -77,6 +77,9 @@ pub struct ConnectionSpec {
     #[serde(deserialize_with = "lenient::texts", skip_serializing_if = "IndexMap::is_empty")]
     #[schema(value_type = BTreeMap<String, String>)]
     pub headers: IndexMap<String, String>,
+    /// OAuth, or each person's own key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auth: Option<super::AuthSpec>,
     /// Hosts, globs and address ranges. If there are any, the server's address must match one.
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "Vec::is_empty")]
     pub egress_allowlist: Vec<String>,

@@ -1,6 +1,7 @@
 //! Reads and writes users' files: `gatehouse.yaml` and the MCP files of other clients.
 //! Reads no database, socket, file system or process environment.
 
+mod auth;
 mod clients;
 mod credentials;
 mod document;
@@ -15,6 +16,7 @@ mod variables;
 mod yaml;
 mod yaml_errors;
 
+pub use auth::{AuthMode, AuthSpec};
 pub use clients::{Imported, read_client_file};
 pub use document::{AgentSpec, ConnectionSpec, Document, PolicySpec, ToolSpec};
 pub use error::FileError;

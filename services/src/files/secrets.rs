@@ -31,6 +31,7 @@ impl ConnectionSpec {
             let template = match &place {
                 Place::Env(name) => taker.take_value(template, &format!("env.{name}")),
                 Place::Header(name) => taker.take_value(template, &format!("header.{name}")),
+                Place::ClientSecret => taker.take_value(template, "auth.client_secret"),
                 Place::Argument(_) => {
                     let template = taker.take_credentials(template, "arg", &arguments);
                     arguments.push(masked(&template));

@@ -153,6 +153,7 @@ pub enum Place {
     Cwd,
     Url,
     Header(String),
+    ClientSecret,
     Secret(String),
 }
 
@@ -165,6 +166,7 @@ impl fmt::Display for Place {
             Self::Cwd => write!(formatter, "cwd"),
             Self::Url => write!(formatter, "url"),
             Self::Header(name) => write!(formatter, "headers.{name}"),
+            Self::ClientSecret => write!(formatter, "auth.client_secret"),
             Self::Secret(name) => write!(formatter, "secrets.{name}"),
         }
     }
@@ -178,6 +180,7 @@ impl ConnectionSpec {
         let cwd = self.cwd.iter_mut().map(|value| (Place::Cwd, value));
         let url = self.url.iter_mut().map(|value| (Place::Url, value));
         let headers = self.headers.iter_mut().map(|(name, value)| (Place::Header(name.clone()), value));
-        command.chain(args).chain(env).chain(cwd).chain(url).chain(headers)
+        let secret = self.auth.iter_mut().flat_map(|auth| &mut auth.client_secret).map(|it| (Place::ClientSecret, it));
+        command.chain(args).chain(env).chain(cwd).chain(url).chain(headers).chain(secret)
     }
 }

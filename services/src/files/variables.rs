@@ -30,7 +30,7 @@ pub fn expand(connection: &mut ConnectionSpec, variables: Variables) -> Vec<(Pla
 
     for (place, text) in connection.templates_mut() {
         // The values of `env` and `headers` go into the secret store anyway.
-        let is_stored_plainly = !matches!(place, Place::Env(_) | Place::Header(_));
+        let is_stored_plainly = !matches!(place, Place::Env(_) | Place::Header(_) | Place::ClientSecret);
         let mut expanded = Template::default();
         for piece in template::parse(text) {
             match piece {

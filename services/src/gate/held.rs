@@ -90,11 +90,11 @@ impl Passage<'_> {
     }
 
     fn fingerprint(&self, judge: &Judge, tool: &LiveTool) -> Result<Vec<u8>> {
-        let arguments = canonical(self.call.arguments())?;
+        let (arguments, person) = (canonical(self.call.arguments())?, self.requester.caller.apart_at(&tool.connection));
         Ok(self.house.keys.seal(&[
             b"approval",
             judge.who.id.as_bytes(),
-            self.requester.caller.consenter_bytes(),
+            person.as_ref().map_or(&[], |person| person.0.as_bytes()),
             tool.row.id.0.as_bytes(),
             arguments.as_bytes(),
         ]))
@@ -148,6 +148,7 @@ impl Passage<'_> {
             subject: who.party.subject.to_string(),
             actor: who.party.actor.to_string(),
             origin: house.origin_of(self.requester).await?,
+            person: self.requester.caller.apart_at(&tool.connection),
             parent_run_id: self.requester.parent_run,
             party_id: who.party.id,
             tool_id: tool.row.id,

@@ -91,6 +91,15 @@ impl<'a> Judge<'a> {
     /// A dry run may leave the arguments out. The schema is then skipped, and the rules see an empty object.
     pub async fn call(&self, tool: &'a LiveTool, arguments: Option<&RawValue>) -> Result<Cleared, Refusal> {
         let mut cleared = self.by_rules(tool, arguments)?;
+        if tool.connection.is_personal() {
+            let own = self.house.personal_upstream(
+                &self.requester.caller,
+                self.snapshot,
+                &tool.connection,
+                &cleared.upstream,
+            );
+            cleared.upstream = own.map_err(|why| Refusal::new(RefusalCode::ToolUnavailable, why))?;
+        }
         let unreadable = |error: crate::Error| (error.log_cause(), Refusal::unrecorded()).1;
         if cleared.budgets.has_limit()
             && let Some(objection) = Box::pin(cleared.budgets.objection(&self.house.database.reader, cleared.price))

@@ -46,7 +46,7 @@ impl Gatehouse {
     ) -> Result<CallReport> {
         let snapshot = self.snapshot_of_member(caller, organization).await?;
         let row = self.request_row(organization, id).await?;
-        let is_own = caller.id() == row.caller_id || row.request.origin.is(caller);
+        let is_own = (caller.id() == row.caller_id && row.request.is_for(caller)) || row.request.origin.is(caller);
         match is_own {
             true => caller.require_scope(TokenScope::Run)?,
             false => caller.require(&snapshot, Right::ActAsAgent)?,
@@ -107,7 +107,7 @@ impl Gatehouse {
         requester.require_scope(TokenScope::Run)?;
         let caller = requester.in_snapshot(&*self.fresh_snapshot(requester.organization).await?)?.id;
         Some(self.request_row(requester.organization, id).await?)
-            .filter(|row| row.caller_id == caller)
+            .filter(|row| row.caller_id == caller && row.request.is_for(&requester.caller))
             .ok_or_else(|| Error::not_found("approval request", id))
     }
 

@@ -22,6 +22,7 @@ impl Gatehouse {
                 self.refresh_snapshots().await,
                 self.expire_requests().await,
             ];
+            self.close_idle_sessions();
             if tick % TICKS_PER_MINUTE == 0 {
                 results.extend([
                     self.checkpoint_active_chains().await,

@@ -9,7 +9,9 @@ use serde::Serialize;
 use super::{Gatehouse, Settings};
 use crate::access::Caller;
 use crate::audit::{Chain, Entry, Payload};
-use crate::database::rows::{approval_content, environment, organization, plan_run, provider, secret, signing_key};
+use crate::database::rows::{
+    approval_content, environment, organization, plan_run, provider, secret, signing_key, upstream_account,
+};
 use crate::database::{self, Database};
 use crate::ids::{ApprovalId, OrganizationId};
 use crate::secrets::Vault;
@@ -118,6 +120,11 @@ async fn reencrypt(transaction: &DatabaseTransaction, vault: &Vault) -> Result<u
     }
     for mut row in provider::Entity::find().all(transaction).await? {
         row.sealed_key.iter_mut().for_each(&mut again);
+        database::update(transaction, row).await?;
+    }
+    // Locked, since a renewal does not wait for the chain.
+    for mut row in upstream_account::Entity::find().lock_exclusive().all(transaction).await? {
+        row.sealed.iter_mut().for_each(&mut again);
         database::update(transaction, row).await?;
     }
     // One at a time, since each may be large.

@@ -18,12 +18,29 @@ pub struct Metadata {
     pub token_endpoint: Option<Url>,
     pub userinfo_endpoint: Option<Url>,
     pub jwks_uri: Option<Url>,
+    pub registration_endpoint: Option<Url>,
+    pub revocation_endpoint: Option<Url>,
+    pub code_challenge_methods_supported: Vec<String>,
+    pub client_id_metadata_document_supported: bool,
     pub scopes_supported: Vec<String>,
     pub token_endpoint_auth_methods_supported: Vec<String>,
     pub authorization_response_iss_parameter_supported: bool,
 }
 
 impl Metadata {
+    /// `None` if the issuer publishes none.
+    pub async fn discover(reach: &dyn Reach, issuer: &str) -> Fetched<Option<Self>> {
+        let base = Url::parse(issuer).map_err(|_| format!("the issuer {issuer:.200} is no URL"))?;
+        let path = base.path().trim_end_matches('/');
+        let mut paths = vec![
+            format!("/.well-known/oauth-authorization-server{path}"),
+            format!("/.well-known/openid-configuration{path}"),
+            format!("{path}/.well-known/openid-configuration"),
+        ];
+        paths.dedup();
+        Self::first_of(reach, issuer, &base, paths).await
+    }
+
     /// Only this document is sure to name the keys and the user-info endpoint.
     pub async fn of_openid_provider(reach: &dyn Reach, issuer: &str) -> Fetched<Self> {
         let base = Url::parse(issuer).map_err(|_| format!("the issuer {issuer:.200} is no URL"))?;
@@ -69,6 +86,20 @@ pub struct Client {
 pub struct Issued {
     pub access_token: String,
     pub id_token: Option<String>,
+    pub refresh_token: Option<String>,
+    expires_in: Option<Value>,
+}
+
+impl Issued {
+    /// Some servers write the number as a string.
+    pub fn life(&self) -> Option<std::time::Duration> {
+        let seconds = self.expires_in.as_ref()?;
+        seconds
+            .as_u64()
+            .or_else(|| seconds.as_str()?.parse().ok())
+            .filter(|it| *it > 0)
+            .map(std::time::Duration::from_secs)
+    }
 }
 
 pub enum NotIssued {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::header::{ACCEPT, USER_AGENT};
 use http::request::Builder;
-use http::{Request, StatusCode};
+use http::{HeaderMap, Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use serde::de::DeserializeOwned;
 use url::Url;
@@ -20,6 +20,11 @@ pub type Fetched<T> = Result<T, String>;
 /// Chooses the guard for each address.
 pub trait Reach: Sync {
     fn egress_to(&self, url: &Url) -> Egress;
+
+    /// Beyond loopback, where it is always allowed.
+    fn allows_plain_http(&self, _: &Url) -> bool {
+        false
+    }
 }
 
 impl Reach for Egress {
@@ -30,6 +35,7 @@ impl Reach for Egress {
 
 pub struct Reply {
     pub status: StatusCode,
+    pub headers: HeaderMap,
     body: bytes::Bytes,
 }
 
@@ -41,7 +47,7 @@ impl Reply {
 
 pub async fn send(reach: &dyn Reach, url: &Url, request: Builder, body: String) -> Fetched<Reply> {
     let server = url.origin().ascii_serialization();
-    if !super::is_secure(url) {
+    if !super::is_secure(url) && !reach.allows_plain_http(url) {
         return Err(format!("{server} does not use HTTPS"));
     }
     let exchange = async {
@@ -50,7 +56,7 @@ pub async fn send(reach: &dyn Reach, url: &Url, request: Builder, body: String) 
         let response = reach.egress_to(url).client(url)?.request(request).await;
         let (head, body) = response.map_err(|cause| innermost_cause(&cause))?.into_parts();
         let body = Limited::new(body, MAX_BYTES).collect().await.map_err(|cause| cause.to_string())?.to_bytes();
-        Ok(Reply { status: head.status, body })
+        Ok(Reply { status: head.status, headers: head.headers, body })
     };
     let reply: Fetched<Reply> =
         tokio::time::timeout(PATIENCE, exchange).await.unwrap_or_else(|_| Err("it did not answer in time".into()));

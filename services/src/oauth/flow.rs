@@ -31,6 +31,13 @@ pub struct Callback {
     error: Option<String>,
 }
 
+impl Callback {
+    /// No authorization server sent the browser here.
+    pub fn is_empty(&self) -> bool {
+        self.code.is_none() && self.error.is_none()
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Flow<T> {
     state: String,

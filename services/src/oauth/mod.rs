@@ -6,6 +6,7 @@ mod fetch;
 mod flow;
 mod issuer;
 mod server;
+mod upstream;
 
 pub use flow::{Callback, Departure};
 pub(crate) use issuer::IssuerKeys;
@@ -14,6 +15,8 @@ pub(crate) use server::{Audience, GrantTerms, end_grants_of};
 pub use server::{
     AuthorizationRequest, Choice, ClientMetadata, Consent, Grant, OAuthError, Review, TokenReply, TokenRequest,
 };
+pub use upstream::{AccountState, Slot, UpstreamAccount};
+pub(crate) use upstream::{Credential, Keyring, PersonalSessions, check_auth, forget_accounts_of, settle_accounts};
 use url::{Host, Url};
 
 /// Where a code, a token or a secret may be sent.

@@ -5,7 +5,7 @@ mod signing;
 mod vault;
 
 use base64::prelude::*;
-pub use redactor::Redactor;
+pub use redactor::{LateSecrets, Redactor};
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
 pub use signing::{SigningKeys, is_signed};

@@ -1,44 +1,66 @@
 //! Scrubs known secrets from text and from JSON, leaving every other byte as it was.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
+use uuid::Uuid;
 
 use crate::{Error, Result, json};
 
 const MARK: &str = "[redacted]";
+/// With each go its predecessors, which a slow call may still echo.
+const LATE_SECRETS_KEPT: usize = 3;
 
-pub struct Redactor(AhoCorasick);
+pub struct Redactor {
+    known: AhoCorasick,
+    late: Arc<LateSecrets>,
+}
+
+/// Secrets that come into being after a redactor was built, and while a call holds it: renewed tokens.
+#[derive(Default)]
+pub struct LateSecrets {
+    by_owner: Mutex<HashMap<Uuid, Vec<Vec<String>>>>,
+    finder: ArcSwapOption<AhoCorasick>,
+}
+
+impl LateSecrets {
+    pub fn learn(&self, owner: Uuid, secrets: Vec<String>) -> Result<()> {
+        let mut by_owner = self.by_owner.lock();
+        let own = by_owner.entry(owner).or_default();
+        if !own.contains(&secrets) {
+            own.insert(0, secrets);
+            own.truncate(LATE_SECRETS_KEPT);
+            self.finder.store(Some(finder(by_owner.values().flatten().flatten().cloned())?.into()));
+        }
+        Ok(())
+    }
+}
 
 impl Redactor {
     pub fn new(secrets: impl IntoIterator<Item = String>) -> Result<Self> {
-        let mut spellings: Vec<String> = secrets.into_iter().flat_map(spellings).collect();
-        spellings.sort();
-        spellings.dedup();
-        // A DFA takes time in the square of a repetitive secret's length to build.
-        AhoCorasick::builder()
-            .kind(Some(AhoCorasickKind::ContiguousNFA))
-            .match_kind(MatchKind::LeftmostLongest)
-            .build(spellings)
-            .map(Self)
-            .map_err(Error::internal)
+        Ok(Self { known: finder(secrets)?, late: Arc::default() })
+    }
+
+    pub fn with_late(self, late: Arc<LateSecrets>) -> Self {
+        Self { late, ..self }
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if !self.0.is_match(text) {
-            return text.into();
-        }
-        let mut clean = String::with_capacity(text.len());
-        self.0.replace_all_with(text, &mut clean, |_, _, clean| {
-            clean.push_str(MARK);
-            true
-        });
-        clean.into()
+        let text = self.late.finder.load().iter().fold(text.into(), |text, late| scrub(late, text));
+        scrub(&self.known, text)
+    }
+
+    fn finds_any(&self, text: &str) -> bool {
+        self.known.is_match(text) || self.late.finder.load().iter().any(|late| late.is_match(text))
     }
 
     /// Looks inside each string as its reader would see it, so that no choice of escapes hides a secret.
     pub fn json<'a>(&self, json: &'a str) -> Cow<'a, str> {
-        if memchr::memchr(b'\\', json.as_bytes()).is_none() && !self.0.is_match(json) {
+        if memchr::memchr(b'\\', json.as_bytes()).is_none() && !self.finds_any(json) {
             return json.into();
         }
         if json::tokens(json).all(|token| self.token(token).is_none()) {
@@ -54,6 +76,30 @@ impl Redactor {
             Cow::Owned(clean) => Some(json::text(&clean)),
         }
     }
+}
+
+fn finder(secrets: impl IntoIterator<Item = String>) -> Result<AhoCorasick> {
+    let mut spellings: Vec<String> = secrets.into_iter().flat_map(spellings).collect();
+    spellings.sort();
+    spellings.dedup();
+    // A DFA takes time in the square of a repetitive secret's length to build.
+    AhoCorasick::builder()
+        .kind(Some(AhoCorasickKind::ContiguousNFA))
+        .match_kind(MatchKind::LeftmostLongest)
+        .build(spellings)
+        .map_err(Error::internal)
+}
+
+fn scrub<'a>(finder: &AhoCorasick, text: Cow<'a, str>) -> Cow<'a, str> {
+    if !finder.is_match(&*text) {
+        return text;
+    }
+    let mut clean = String::with_capacity(text.len());
+    finder.replace_all_with(&text, &mut clean, |_, _, clean| {
+        clean.push_str(MARK);
+        true
+    });
+    clean.into()
 }
 
 /// An upstream may echo a secret as it is, inside JSON that it returns as text, or inside a URL.

@@ -19,6 +19,7 @@ use super::incoming::{Incoming, too_large};
 use super::link::{Request, Signals, cancellation};
 use super::{Answer, Failure, ProgressSender};
 use crate::json::MAX_MESSAGE_BYTES;
+use crate::oauth::Credential;
 use crate::protocol::{Revision, headers};
 
 const MAX_REDIRECTS: usize = 3;
@@ -27,17 +28,19 @@ const MAX_EVENT_BYTES: usize = MAX_MESSAGE_BYTES + (4 << 10);
 /// For what nobody waits for: a notification, or the end of a stream that has given its answer.
 const ERRAND_PATIENCE: Duration = Duration::from_secs(5);
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct HttpEndpoint {
     pub url: Url,
     pub headers: HeaderMap,
     pub egress: Egress,
+    pub credential: Option<Arc<Credential>>,
 }
 
 pub struct Http {
     client: Client,
     uri: ArcSwap<Uri>,
     headers: HeaderMap,
+    credential: Option<Arc<Credential>>,
     session: OnceLock<HeaderValue>,
     signals: Arc<Signals>,
 }
@@ -49,7 +52,14 @@ impl Http {
         headers.insert(ACCEPT, headers::JSON_OR_EVENTS);
         let uri = endpoint.url.as_str().parse().map_err(|_| Failure::NotRun("has a URL that is not valid".into()))?;
         let client = endpoint.egress.client(&endpoint.url).map_err(Failure::NotRun)?;
-        Ok(Self { client, uri: ArcSwap::from_pointee(uri), headers, session: OnceLock::new(), signals })
+        Ok(Self {
+            client,
+            uri: ArcSwap::from_pointee(uri),
+            headers,
+            credential: endpoint.credential.clone(),
+            session: OnceLock::new(),
+            signals,
+        })
     }
 
     pub async fn exchange(self: &Arc<Self>, request: Request<'_>) -> Result<Answer, Failure> {
@@ -86,7 +96,11 @@ impl Http {
                 .headers_mut()
                 .extend(revision.map(|revision| (headers::VERSION, HeaderValue::from_static(revision.name()))));
             request.headers_mut().extend(extra.iter().cloned());
-            let response = self.client.request(request).await.map_err(|error| {
+            let sent = match &self.credential {
+                None => self.client.request(request).await,
+                Some(credential) => Box::pin(credential.send(&self.client, request)).await?,
+            };
+            let response = sent.map_err(|error| {
                 let cause = innermost_cause(&error);
                 if !error.is_connect() {
                     return Failure::Lost(format!("dropped the connection: {cause}"));
@@ -207,7 +221,9 @@ impl Drop for Http {
     /// Frees the session at the server.
     fn drop(&mut self) {
         if self.session.get().is_some() {
-            run_errand(self.client.request(self.request(Method::DELETE, Bytes::new())));
+            let mut request = self.request(Method::DELETE, Bytes::new());
+            self.credential.iter().for_each(|credential| credential.sign(&mut request));
+            run_errand(self.client.request(request));
         }
     }
 }

@@ -7,11 +7,12 @@ mod link;
 mod process;
 mod stdio;
 mod supervisor;
+mod twin;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use egress::{Egress, innermost_cause, tls_provider};
+pub use egress::{Client, Egress, innermost_cause, tls_provider};
 pub use http::HttpEndpoint;
 use link::Link;
 pub use process::{Launch, Tail};

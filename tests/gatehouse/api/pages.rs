@@ -22,6 +22,12 @@ GET  /invitations/{token}  anyone
 POST /invitations/{token}  anyone invitation.accept password=$password&password_confirm=$password
 GET  /linked               viewer
 POST /linked/clients/{id}/revoke operator grant.revoke
+GET  /linked/servers/{id}/connect viewer
+POST /linked/servers/{id}/connect viewer account.connect key=$new
+POST /linked/servers/{id}/connect admin  account.connect key=$new&shared=true
+GET  /linked/servers/{id}/callback viewer
+POST /linked/servers/{id}/disconnect viewer account.disconnect
+POST /linked/servers/{id}/disconnect admin  account.disconnect shared=true
 POST /linked/provider      viewer
 GET  /oauth/authorize      operator
 POST /oauth/authorize      operator grant.create    verdict=allow&agent=$agents
@@ -236,7 +242,7 @@ async fn every_page_admits_exactly_those_it_should_and_every_form_needs_its_toke
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
-/// For a page that needs a client or a grant. With a key, the grant is that user's.
+/// For a page that needs a client, a grant or a connection. With a key, the grant is that user's.
 async fn oauth_address(world: &World, page: &Page, key: Option<&Rest>) -> Option<String> {
     let (house, home, superuser) = (&world.house, &world.home, world.house.admin());
     let id = match page.address {
@@ -247,6 +253,15 @@ async fn oauth_address(world: &World, page: &Page, key: Option<&Rest>) -> Option
         "/linked/clients/{id}/revoke" => {
             world.consent(key.unwrap_or(&superuser)).await;
             text(&superuser.list(&format!("/agents/{}/tokens", world.ids["agents"])).await[0]["id"])
+        }
+        address if address.starts_with("/linked/servers") => {
+            let id = world.connection_with_personal_keys().await;
+            if page.form == "shared=true" {
+                let (admin, form) =
+                    (crate::oauth::Person::signed_in(house, &superuser).await, [("key", PASSWORD), ("shared", "true")]);
+                admin.submit(&format!("/linked/servers/{id}/connect"), &form).await.expect(303);
+            }
+            id
         }
         _ => return None,
     };

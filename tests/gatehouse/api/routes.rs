@@ -27,6 +27,7 @@ GET    /.well-known/oauth-protected-resource anyone
 GET    /.well-known/oauth-protected-resource/mcp anyone
 GET    /.well-known/oauth-protected-resource/mcp/{org_id}/{env_id} anyone
 GET    /.well-known/oauth-authorization-server anyone
+GET    /oauth/clients/{id}                  anyone
 POST   /oauth/register                      anyone    - {"redirect_uris":["https://client.example/"]}
 POST   /oauth/token                         anyone    - $redemption
 POST   /oauth/revoke                        anyone    - token=unknown
@@ -214,6 +215,7 @@ impl Case {
     fn collection(&self) -> Option<&str> {
         match self.path.split_once("/{id}")? {
             (_, "/diff" | "/accept") => Some("held-tools"),
+            ("/oauth/clients", _) => Some("connections"),
             (collection, _) => collection.rsplit('/').next(),
         }
     }
@@ -387,6 +389,13 @@ impl World {
             attempt.body = attempt.body.replace("$invitation", &text(&issued.expect(201)["token"]));
         }
         attempt
+    }
+
+    /// The same one each time.
+    pub async fn connection_with_personal_keys(&self) -> String {
+        let spec = self.billing.spec_with(json!({"auth": {"mode": "personal_key"}}));
+        self.superuser.post("/apply", json!({"connections": {"keyed": spec}})).await.expect(200);
+        self.superuser.id_of("/connections?name=keyed", "keyed").await
     }
 
     /// A new client, and the code with which it may act as `bot` for the user whose key this is.

@@ -1,11 +1,15 @@
 //! OAuth: for clients, with an identity provider, and with upstream servers.
 
+mod accounts;
 mod clients;
 mod grants;
 mod identity;
 mod person;
+mod protected;
 mod provider;
+mod renewal;
 mod server;
+mod upstream_setup;
 
 pub use person::{Client, Person};
 use serde_json::{Value, json};

@@ -15,6 +15,7 @@ use sha2::{Digest, Sha256};
 use super::*;
 
 pub const CLIENT_ID: &str = "gatehouse";
+pub const REGISTERED_ID: &str = "registered";
 pub const CLIENT_SECRET: &str = "the-secret-of-the-client";
 
 #[derive(Clone)]
@@ -31,10 +32,18 @@ pub struct Records {
     pub in_id_token: Value,
     /// The paths that were asked for.
     pub requests: Vec<String>,
+    /// The form of each request for a token.
+    pub asked: Vec<HashMap<String, String>>,
+    /// Every token that it has given.
+    pub given: Vec<String>,
+    pub expires_in: Option<u32>,
+    pub is_down: bool,
+    /// By token, the person. Each works once.
+    pub refresh_tokens: HashMap<String, Value>,
+    pub access_tokens: HashMap<String, Value>,
     key: u8,
     /// With the request that each answers, and the person.
     codes: HashMap<String, (Url, Value)>,
-    access_tokens: HashMap<String, Value>,
 }
 
 fn unique(kind: &str) -> String {
@@ -64,6 +73,7 @@ impl Provider {
         let metadata = json!({
             "issuer": url, "authorization_endpoint": format!("{url}/authorize"), "token_endpoint": format!("{url}/token"),
             "userinfo_endpoint": format!("{url}/userinfo"), "jwks_uri": format!("{url}/keys"),
+            "registration_endpoint": format!("{url}/register"), "revocation_endpoint": format!("{url}/revoke"),
             "code_challenge_methods_supported": ["S256"], "authorization_response_iss_parameter_supported": true,
         });
         let provider = Self { url, state: Arc::default() };
@@ -102,21 +112,44 @@ impl Provider {
         back
     }
 
+    /// How often a token was asked for by this grant type.
+    pub fn times_asked(&self, grant_type: &str) -> usize {
+        self.records().asked.iter().filter(|form| form["grant_type"] == grant_type).count()
+    }
+
     fn issue(&self, headers: &HeaderMap, form: &HashMap<String, String>) -> Result<Value, &'static str> {
+        self.records().asked.push(form.clone());
         let field = |name: &str| form.get(name).map_or("", String::as_str);
         let login = format!("Basic {}", BASE64_STANDARD.encode(format!("{CLIENT_ID}:{CLIENT_SECRET}")));
-        if headers.get("authorization").is_none_or(|given| *given != *login) {
+        if headers.get("authorization").is_none_or(|given| *given != *login) && field("client_id") != REGISTERED_ID {
             return Err("invalid_client");
         }
-        let (request, person) = self.records().codes.remove(field("code")).ok_or("invalid_grant")?;
-        let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(field("code_verifier")));
-        if [param(&request, "code_challenge"), param(&request, "redirect_uri")] != [&challenge, field("redirect_uri")] {
-            return Err("invalid_grant");
-        }
-        let claims = json!({"sub": person["sub"], "aud": CLIENT_ID, "nonce": param(&request, "nonce")});
-        let (claims, access_token) = (merged(claims, &self.records().in_id_token), unique("access"));
-        self.records().access_tokens.insert(access_token.clone(), person);
-        Ok(json!({"access_token": access_token, "token_type": "Bearer", "id_token": self.sign(&claims)}))
+        let (person, nonce) = match field("grant_type") {
+            "client_credentials" => (json!({"sub": CLIENT_ID}), String::new()),
+            "refresh_token" => {
+                (self.records().refresh_tokens.remove(field("refresh_token")).ok_or("invalid_grant")?, String::new())
+            }
+            _ => {
+                let (request, person) = self.records().codes.remove(field("code")).ok_or("invalid_grant")?;
+                let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(field("code_verifier")));
+                let promised = ["code_challenge", "redirect_uri", "resource"].map(|name| param(&request, name));
+                if promised != [&challenge, field("redirect_uri"), field("resource")] {
+                    return Err("invalid_grant");
+                }
+                (merged(person, &json!({"scope": param(&request, "scope")})), param(&request, "nonce"))
+            }
+        };
+        let claims =
+            merged(json!({"sub": person["sub"], "aud": CLIENT_ID, "nonce": nonce}), &self.records().in_id_token);
+        let (id_token, [access, refresh]) = (self.sign(&claims), ["access", "refresh"].map(unique));
+        let mut records = self.records();
+        records.given.extend([access.clone(), refresh.clone()]);
+        records.access_tokens.insert(access.clone(), person.clone());
+        records.refresh_tokens.insert(refresh.clone(), person);
+        Ok(json!({
+            "access_token": access, "refresh_token": refresh, "id_token": id_token,
+            "token_type": "Bearer", "expires_in": records.expires_in,
+        }))
     }
 
     /// The person whose access token the request carries.
@@ -128,7 +161,19 @@ impl Provider {
 
 async fn respond(State(provider): State<Provider>, uri: Uri, headers: HeaderMap, body: String) -> Response {
     provider.records().requests.push(uri.path().into());
+    if provider.records().is_down {
+        return StatusCode::SERVICE_UNAVAILABLE.into_response();
+    }
+    // Leaves time for a second refresh to start, if anything would start one.
+    if body.contains("grant_type=refresh_token") {
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+    }
     let found = match uri.path() {
+        "/register" => Some(json!({"client_id": REGISTERED_ID})),
+        "/revoke" => {
+            provider.records().refresh_tokens.retain(|token, _| !body.contains(token));
+            Some(json!({}))
+        }
         "/token" => match provider.issue(&headers, &serde_urlencoded::from_str(&body).unwrap()) {
             Ok(tokens) => Some(tokens),
             Err(error) => return (StatusCode::BAD_REQUEST, Json(json!({"error": error}))).into_response(),

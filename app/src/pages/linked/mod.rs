@@ -1,4 +1,7 @@
-//! What a person has linked to their account: the clients that act for them, and the identity provider.
+//! What a person has linked to their account: the clients that act for them, their accounts at upstream
+//! servers, and the identity provider.
+
+mod servers;
 
 use std::sync::Arc;
 
@@ -12,8 +15,8 @@ use leptos::prelude::*;
 use tower_cookies::Cookies;
 
 use super::{consent, sign_in};
-use crate::components::{Destination, Form, Layout, Moment, Section, Visible, copyable};
-use crate::web::{Frame, LeadsElsewhere, NoFields, PageError, Posted, Result, depart, render};
+use crate::components::{Destination, Form, Layout, Moment, Notice, Section, Tone, Visible, copyable};
+use crate::web::{Fault, Frame, LeadsElsewhere, NoFields, PageError, Posted, Result, depart, render};
 
 /// Every page that has to do with OAuth.
 pub fn routes() -> Router<Arc<Gatehouse>> {
@@ -21,20 +24,32 @@ pub fn routes() -> Router<Arc<Gatehouse>> {
         .route("/linked", get(show))
         .route("/linked/clients/{id}/revoke", post(revoke))
         .route("/linked/provider", post(link_provider))
+        .route("/linked/servers/{id}/connect", get(async |frame: Frame| back(&frame)).post(servers::connect))
+        .route("/linked/servers/{id}/callback", get(servers::arrive))
+        .route("/linked/servers/{id}/disconnect", post(servers::disconnect))
         .route("/oauth/authorize", get(consent::show).post(consent::answer))
         .route("/oidc/sign-in", get(sign_in::to_provider))
         .route("/oidc/callback", get(sign_in::from_provider))
 }
 
 async fn show(frame: Frame) -> Result {
+    page(frame, &Fault::default()).await
+}
+
+async fn page(frame: Frame, fault: &Fault) -> Result {
     let (house, caller) = (&frame.house, &frame.caller);
     let (grants, is_linked) = (house.grants(caller).await?, house.is_linked_to_provider(caller).await?);
-    let (clients, provider) = (clients(&frame, grants), provider(&frame, is_linked));
-    Ok(LeadsElsewhere::mark(render(view! {
+    let accounts = match &frame.place {
+        Some(place) => house.upstream_accounts(caller, place.organization.id).await?,
+        None => Vec::new(),
+    };
+    let (clients, servers) = (clients(&frame, grants), servers::sections(&frame, accounts));
+    let (provider, message) = (provider(&frame, is_linked), fault.apart_from(&[]));
+    Ok(LeadsElsewhere::mark(fault.respond(render(view! {
         <Layout frame destination=Destination::Linked>
-            <div class="settings">{clients}{provider}</div>
+            <div class="settings"><Notice tone=Tone::Bad message />{servers}{clients}{provider}</div>
         </Layout>
-    })))
+    }))))
 }
 
 async fn revoke(frame: Frame, Path(id): Path<String>, _: Posted<NoFields>) -> Result {

@@ -60,7 +60,7 @@ pub fn read(settings: &Value, notes: &mut Vec<String>) -> Result<ConnectionSpec,
 fn instead_of(key: &str) -> &'static str {
     match key {
         "envFile" => "copy the file's variables into `env`",
-        "oauth" | "auth" => "Gatehouse does not sign in to servers with OAuth, so give it a token in `headers`",
+        "oauth" | "auth" => "to sign in with OAuth, give the connection `auth` in a configuration file",
         "headersHelper" => "put the headers in `headers`",
         "autoApprove" | "alwaysAllow" | "trust" => "policies decide which calls need approval",
         "sandbox" | "sandboxEnabled" => "Gatehouse runs the command without a sandbox",
