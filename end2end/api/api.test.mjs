@@ -12,8 +12,12 @@ import { run, startGateway } from "../gateway.mjs";
 
 const CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
 const DELETE_ORGANIZATION = "DELETE /api/v1/orgs/{org_id}";
-/** These need the superuser, or a second organization. */
+/** These need the superuser, a second organization, or a server with resources and prompts. */
 const OUT_OF_REACH = [
+  ...["", "/mcp/{org_id}/{env_id}"].flatMap((place) => [
+    `GET ${place}/.well-known/mcp/resources/{name}`,
+    `POST ${place}/.well-known/mcp/prompts/{name}/invoke`,
+  ]),
   "POST /api/v1/auth/me/orgs",
   "POST /api/v1/master-key/rotate",
   "POST /api/v1/members",

@@ -76,7 +76,7 @@ def harmless(value, depth=0, parent=None):
 def steer(case, turn):
     """An operation's first request is a good one. Of the rest, most get real ids, and half a good body to vary."""
     method, path = case.method.upper(), case.operation.path
-    real = {"org_id": scene["organization_id"], "env_id": scene["environment_id"]}
+    real = {"org_id": scene["organization_id"], "env_id": scene["environment_id"], "name": "notes"}
     if "{id}" in path:
         # Always a spare object, never the run's own key or membership.
         if method == "DELETE" or "id" not in scene or (turn % 2 == 0 and path.endswith(USED_ONCE)):

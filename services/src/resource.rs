@@ -55,6 +55,9 @@ pub trait Resource: Serialize + ToSchema + Send + Sized + 'static {
 
     fn rows(snapshot: &Snapshot) -> &BTreeMap<Self::Id, Self::Row>;
     fn facets(row: &Self::Row) -> Facets<'_>;
+    fn is_listed(_: &Self::Row, _: &Snapshot) -> bool {
+        true
+    }
     fn view(row: &Self::Row, snapshot: &Snapshot) -> Self;
     fn delete(change: &mut Change, row: &Self::Row) -> impl Future<Output = Result<()>> + Send;
 }
@@ -85,7 +88,8 @@ impl Gatehouse {
         };
         let rows =
             snapshots.iter().flat_map(|snapshot| R::rows(snapshot).values().rev().map(move |row| (row, snapshot)));
-        paging.cut(rows.filter(|(row, _)| filter.matches(&R::facets(row))), |(row, snapshot)| R::view(row, snapshot))
+        let rows = rows.filter(|(row, snapshot)| R::is_listed(row, snapshot) && filter.matches(&R::facets(row)));
+        paging.cut(rows, |(row, snapshot)| R::view(row, snapshot))
     }
 
     /// The caller's organization that holds the object, for routes that name none.

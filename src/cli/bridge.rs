@@ -2,16 +2,18 @@
 
 use std::collections::HashMap;
 use std::io::Write;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures_util::StreamExt;
 use gatehouse_services::access::TokenInput;
 use gatehouse_services::json::{self, MAX_MESSAGE_BYTES, Object};
+use gatehouse_services::protocol::headers::Mirrors;
 use gatehouse_services::protocol::{self, Message, code, headers, meta};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap};
 use reqwest::{Method, Response};
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use sse_stream::SseByteStream;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Stdin};
 use tokio::task::{AbortHandle, JoinSet};
@@ -21,6 +23,8 @@ use super::{Client, Target};
 
 /// A bridge that is killed cannot revoke the token that it issued.
 const OWN_TOKEN_MINUTES: u32 = 30 * 24 * 60;
+
+const PAUSE_BEFORE_LISTENING_AGAIN: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -54,13 +58,18 @@ struct Bridge {
     /// The session and revision that `initialize` settled, for an older client.
     session: HeaderMap,
     requests: JoinSet<()>,
+    /// Streams of notices. They never end by themselves, so the bridge does not wait for them.
+    listening: JoinSet<()>,
+    /// The arguments that each tool wants in headers, which a client on stdio does not send.
+    mirrors: HashMap<String, Mirrors>,
     /// A modern request is cancelled by hanging up on it.
     modern_requests: HashMap<String, AbortHandle>,
 }
 
 impl Bridge {
     fn new(client: Client) -> Self {
-        Self { client, session: HeaderMap::new(), requests: JoinSet::new(), modern_requests: HashMap::new() }
+        let (session, requests, listening, mirrors, modern_requests) = Default::default();
+        Self { client, session, requests, listening, mirrors, modern_requests }
     }
 
     async fn run(mut self) -> Result<()> {
@@ -74,7 +83,7 @@ impl Bridge {
                     &format!("a message must be one line of UTF-8, of at most {} MiB", MAX_MESSAGE_BYTES >> 20),
                 ),
             }
-            while self.requests.try_join_next().is_some() {}
+            while self.requests.try_join_next().or_else(|| self.listening.try_join_next()).is_some() {}
             self.modern_requests.retain(|_, request| !request.is_finished());
         }
         while self.requests.join_next().await.is_some() {}
@@ -84,7 +93,14 @@ impl Bridge {
     async fn forward(&mut self, line: String) {
         let message = serde_json::from_str::<Message>(&line).ok();
         let (id, method, params) = message
-            .map(|it| (it.id.map(ToOwned::to_owned), it.method, it.params.unwrap_or_default()))
+            // The id of a reply is the gateway's, and nothing answers it.
+            .map(|it| {
+                (
+                    it.id.filter(|_| !it.method.is_empty() || it.result.or(it.error).is_none()).map(ToOwned::to_owned),
+                    it.method,
+                    it.params.unwrap_or_default(),
+                )
+            })
             .unwrap_or_default();
         if let Some(request) = params
             .get("requestId")
@@ -102,10 +118,19 @@ impl Bridge {
                 .into_iter()
                 .chain(name)
         });
-        let request =
-            self.client.request(Method::POST, "/mcp").headers(self.session.clone()).headers(described.collect());
+        let mut described: HeaderMap = described.collect();
+        match method.as_ref() {
+            "tools/call" if modern.is_some() => described.extend(self.param_headers(&params).await),
+            "tools/list" => self.mirrors.clear(),
+            "notifications/initialized" if !self.session.is_empty() => {
+                self.listening.abort_all();
+                self.listening.spawn(read_stream(self.client.clone(), self.session.clone()));
+            }
+            _ => {}
+        }
+        let request = self.client.request(Method::POST, "/mcp").headers(self.session.clone()).headers(described);
         let request = request.header(CONTENT_TYPE, headers::JSON).header(ACCEPT, headers::JSON_OR_EVENTS);
-        let is_handshake = method == "initialize";
+        let (is_handshake, is_endless) = (method == "initialize", method == "subscriptions/listen");
         let (client, request) = (self.client.clone(), request.body(line));
         if is_handshake {
             let response = client.send(request).await;
@@ -117,8 +142,37 @@ impl Bridge {
             return relay(id, response).await;
         }
         let key = id.as_ref().filter(|_| modern.is_some()).map(|id| id.get().to_owned());
-        let running = self.requests.spawn(async move { relay(id, client.send(request).await).await });
+        let tasks = if is_endless { &mut self.listening } else { &mut self.requests };
+        let running = tasks.spawn(async move { relay(id, client.send(request).await).await });
         self.modern_requests.extend(key.map(|key| (key, running)));
+    }
+
+    async fn param_headers(&mut self, call: &Object<'_>) -> HeaderMap {
+        let name: String = call.read("name").unwrap_or_default();
+        if !self.mirrors.contains_key(&name) {
+            self.mirrors = self.list_mirrors().await.unwrap_or_default();
+        }
+        let arguments = call.read("arguments").unwrap_or_default();
+        self.mirrors.get(&name).into_iter().flat_map(|mirrors| mirrors.headers(&arguments)).collect()
+    }
+
+    async fn list_mirrors(&self) -> Option<HashMap<String, Mirrors>> {
+        let listed = self.client.send(self.client.request(Method::GET, "/.well-known/mcp/tools")).await.ok()?;
+        let of = |tool: &Value| Some((tool.get("name")?.as_str()?.into(), Mirrors::of(tool.get("inputSchema")?).ok()?));
+        Some(listed.json::<Vec<Value>>().await.ok()?.iter().filter_map(of).collect())
+    }
+}
+
+/// An older client's notices. The stream is opened again until the gateway refuses it.
+async fn read_stream(client: Client, session: HeaderMap) {
+    loop {
+        let request = client.request(Method::GET, "/mcp").headers(session.clone()).header(ACCEPT, headers::EVENTS);
+        match client.send(request).await {
+            Ok(response) if response.status().is_client_error() => return,
+            Ok(response) if response.status().is_success() => relay(None, Ok(response)).await,
+            _ => {}
+        }
+        tokio::time::sleep(PAUSE_BEFORE_LISTENING_AGAIN).await;
     }
 }
 

@@ -108,7 +108,8 @@ impl ToolCommand {
                     tools
                         .iter()
                         .filter(|tool| tool.text("held") == "true")
-                        .map(|tool| tool.text("exposed_name"))
+                        // A prompt may share its name with a tool.
+                        .map(|tool| tool.text(if tool.text("kind") == "tool" { "exposed_name" } else { "id" }))
                         .collect()
                 };
                 let names: Vec<String> = tool.map_or_else(held, |tool| vec![tool]);
@@ -119,7 +120,8 @@ impl ToolCommand {
             }
             Self::Accept { tool, sha256 } => {
                 let accepted = client.post(&(path_of(&tool)? + "/accept"), &json!({"sha256": sha256})).await?;
-                say!("Accepted {tool} as a {} tool, with the labels [{}].", accepted.at("class"), accepted.at("labels"))
+                let (class, kind, labels) = (accepted.at("class"), accepted.at("kind"), accepted.at("labels"));
+                say!("Accepted {tool} as a {class} {kind}, with the labels [{labels}].")
             }
         }
     }

@@ -10,6 +10,7 @@ policies:
     roles: [viewer, analyst, operator, admin]
     agents: [support-bot]
     allow: [search_knowledge, search_customers]
+    allow_resources: [knowledge/*]
   customer-records:
     roles: [analyst, operator, admin]
     agents: [support-bot]

@@ -1,25 +1,22 @@
-//! `tools/call`: hands the call to the gate, and relays its progress and its outcome.
-
-use std::borrow::Cow;
+//! The requests that pass the gate: a tool's call, a prompt, a read, a completion and a subscription.
 
 use axum::http::StatusCode;
 use axum::http::header::ACCEPT;
-use futures_util::future::BoxFuture;
-use futures_util::{FutureExt, StreamExt, stream};
-use gatehouse_services::Error;
-use gatehouse_services::access::TokenScope;
-use gatehouse_services::gate::{Call, CallReport, Outcome, Refusal, RefusalCode};
-use gatehouse_services::ids::RunId;
+use futures_util::FutureExt;
+use gatehouse_services::catalog::OfferKind;
+use gatehouse_services::gate::{Action, Call, Client};
 use gatehouse_services::json::{self, Object};
-use gatehouse_services::protocol::{self, Revision, code, headers, meta};
-use serde_json::json;
+use gatehouse_services::protocol::{Abilities, LogLevel, Revision, code, headers, meta};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::ending::Ending;
+use super::parking::Subject;
+use super::relay::{Asking, Ongoing, Relay};
 use super::{Exchange, Reply, RpcError, Session, tasks};
 
-const QUEUED_PROGRESS: usize = 1024;
+const QUEUED_FRAMES: usize = 1024;
 
 pub struct Request<'a> {
     pub id: &'a RawValue,
@@ -27,105 +24,120 @@ pub struct Request<'a> {
     pub meta: Object<'a>,
     pub revision: Revision,
     pub session: Option<Session>,
+    /// It is not part of a batch.
     pub may_stream: bool,
 }
 
 impl Exchange {
-    pub async fn call_tool(&self, request: Request<'_>) -> Result<Reply, RpcError> {
+    pub async fn call(&self, action: Action, request: Request<'_>) -> Result<Reply, RpcError> {
         let Request { id, params, meta: mut forwarded, revision, session, may_stream } = request;
-        let accepts_events = || {
-            self.headers
-                .get_all(ACCEPT)
-                .iter()
-                .any(|kinds| kinds.to_str().is_ok_and(|kinds| kinds.contains(headers::EVENTS)))
+        let (mut call, is_modern) = (call_for(action, params)?, revision.is_modern());
+        let may_stream = may_stream && self.accepts_events();
+        let progress_token = forwarded.get(meta::PROGRESS_TOKEN).filter(|_| may_stream).map(ToOwned::to_owned);
+        let wants_task = is_modern && matches!(call.action, Action::CallTool) && tasks::is_declared(&forwarded);
+        let ending = Ending::new(id, revision, &call, wants_task.then(|| (self.house.clone(), self.requester.clone())));
+        let (abilities, log_level) = self.client_of(&call.action, &forwarded, is_modern, session, may_stream);
+        let state = params.get("requestState").filter(|state| is_modern && state.get() != "null");
+        let asking = match session {
+            _ if abilities == Abilities::NONE && state.is_none() => Asking::Never,
+            Some(session) => Asking::OnTheStream(session),
+            None => Asking::ByRepeat { subject: Subject::of(&call), responses: responses_in(params)? },
         };
-        let progress_token =
-            forwarded.get(meta::PROGRESS_TOKEN).filter(|_| may_stream && accepts_events()).map(ToOwned::to_owned);
-        let (progress, frames) = progress_token.as_ref().map(|_| mpsc::channel(QUEUED_PROGRESS)).unzip();
-        let wants_task = revision.is_modern() && tasks::is_declared(&forwarded);
+        let relay = |ongoing, asking, progress_token, ending| {
+            Relay::new(self, ongoing, asking, progress_token, may_stream, ending).reply()
+        };
+        if let (Some(state), Asking::ByRepeat { subject, .. }) = (state, &asking) {
+            let ongoing = self.unpark(state, subject, call.action.kind())?;
+            return Ok(relay(ongoing, asking, progress_token, ending).await);
+        }
+
         // These describe this hop. The link to the upstream writes its own.
         forwarded.retain(|key| key != meta::PROGRESS_TOKEN && !meta::OF_ONE_HOP.contains(&key));
+        call.meta = (!forwarded.is_empty()).then(|| json::raw(&forwarded));
+        let param_headers = self.headers.iter().filter(|(name, _)| name.as_str().starts_with(headers::PARAM_PREFIX));
+        call.param_headers =
+            is_modern.then(|| param_headers.map(|(name, value)| (name.clone(), value.clone())).collect());
+        let (frames, progress) = progress_token.as_ref().map(|_| mpsc::channel(QUEUED_FRAMES)).unzip();
+        let takes_asides = abilities != Abilities::NONE || log_level.is_some();
+        let (client, asides) = takes_asides.then(|| mpsc::channel(QUEUED_FRAMES)).unzip();
+        (call.progress, call.client) = (frames, client.map(|asides| Client { abilities, log_level, asides }));
         // A modern client cancels by hanging up. An older one may hang up and still mean the call to run, but a
         // call that is only waiting for approval must not run with nobody there.
-        let hung_up = CancellationToken::new();
-        let call = Call {
-            cancel: if revision.is_modern() { hung_up.clone() } else { CancellationToken::new() },
-            hold: (!wants_task).then(|| hung_up.clone()),
-            tool: params
-                .read("name")
-                .ok_or_else(|| RpcError::new(StatusCode::OK, code::INVALID_PARAMS, "params.name must name a tool"))?,
-            arguments: params.get("arguments").filter(|arguments| arguments.get() != "null").map(ToOwned::to_owned),
-            meta: (!forwarded.is_empty()).then(|| json::raw(&forwarded)),
-            progress,
-            timeout: None,
-        };
-        let registration = session.map(|session| self.in_flight.register(session, id, call.cancel.clone()));
-        let (running, id) = (self.house.start_call(self.requester.clone(), call, registration), id.to_owned());
-        let as_task = wants_task.then(|| (self.house.clone(), self.requester.clone()));
+        let hung_up = if is_modern { call.cancel.clone() } else { CancellationToken::new() };
+        call.hold = (!wants_task).then(|| hung_up.clone());
+        let registration = session.map(|session| self.door.in_flight.register(session, id, call.cancel.clone()));
+        let running = self.house.start_call(self.requester.clone(), call, registration);
         let on_hang_up = hung_up.drop_guard();
-        let finish = async move |id: &RawValue| {
-            let report = running.await?;
+        if progress.is_none() && asides.is_none() {
+            let report = running.await;
             on_hang_up.disarm();
-            if let (Some((house, requester)), Outcome::Refused(Refusal { waiting: Some(waiting), .. })) =
-                (as_task, &report.outcome)
-            {
-                let task = Box::pin(house.task(&requester, waiting.approval_id)).await?;
-                return Ok(Reply::result(id, &tasks::describe(task, "task")));
-            }
-            render(id, revision, report)
-        };
-        let reply = async move { finish(&id).await.unwrap_or_else(|error| error.reply(Some(&id))) };
-        Ok(match frames.zip(progress_token) {
-            Some((frames, token)) => with_progress(reply.boxed(), frames, token).await,
-            None => reply.await,
-        })
-    }
-}
-
-/// Opens an event stream at the first frame. A call that reports no progress gets plain JSON and its true status.
-async fn with_progress(
-    reply: BoxFuture<'static, Reply>,
-    mut frames: mpsc::Receiver<String>,
-    token: Box<RawValue>,
-) -> Reply {
-    // The channel closes when the call ends, so every frame goes out before the reply.
-    let Some(first) = frames.recv().await else { return reply.await };
-    let frames =
-        stream::iter([first]).chain(stream::poll_fn(move |context| frames.poll_recv(context))).map(move |params| {
-            let mut params = Object::parse(&params).unwrap_or_default();
-            params.set(meta::PROGRESS_TOKEN, Cow::Borrowed(&token));
-            protocol::notification("notifications/progress", &params)
-        });
-    Reply::Events(frames.chain(stream::once(reply).filter_map(async |reply| reply.into_message())).boxed())
-}
-
-fn render(id: &RawValue, revision: Revision, report: CallReport) -> Result<Reply, RpcError> {
-    if let Outcome::Refused(refusal) = &report.outcome {
-        match refusal.code {
-            RefusalCode::Cancelled => return Ok(Reply::Accepted),
-            RefusalCode::UnknownTool => {
-                return Err(RpcError::new(StatusCode::OK, code::INVALID_PARAMS, &refusal.message));
-            }
-            RefusalCode::InsufficientScope => return Err(Error::InsufficientScope(TokenScope::Run).into()),
-            _ => {}
+            return Ok(ending.reply(report).await);
         }
+        let ongoing = Ongoing { running: running.boxed(), progress, asides, unanswered: None, on_hang_up };
+        Ok(relay(ongoing, asking, progress_token, ending).await)
     }
-    Ok(match answer(revision, report.run_id, report.outcome) {
-        Ok(result) => Reply::result(id, &result),
-        Err(error) => Reply::ok(protocol::error_reply(Some(id), &Object::parse(&error))),
-    })
+
+    /// Which questions the client can be asked during this request, and which log messages it wants.
+    fn client_of(
+        &self,
+        action: &Action,
+        request_meta: &Object,
+        is_modern: bool,
+        session: Option<Session>,
+        may_stream: bool,
+    ) -> (Abilities, Option<LogLevel>) {
+        let (abilities, log_level) = match session {
+            _ if is_modern => {
+                (Abilities::declared(request_meta.get(meta::CAPABILITIES)), request_meta.read(meta::LOG_LEVEL))
+            }
+            Some(session) if may_stream => (session.abilities, self.door.log_levels.get(&session.id)),
+            _ => (Abilities::NONE, None),
+        };
+        let may_ask = !matches!(action, Action::Complete(_) | Action::Subscribe(_));
+        (if may_ask { abilities } else { Abilities::NONE }, log_level.filter(|_| may_stream))
+    }
+
+    fn accepts_events(&self) -> bool {
+        self.headers.get_all(ACCEPT).iter().any(|kinds| kinds.to_str().is_ok_and(|it| it.contains(headers::EVENTS)))
+    }
 }
 
-/// The JSON of a result or of an error. A refusal is a result, because that is what a model gets to read.
-pub fn answer(revision: Revision, run_id: RunId, outcome: Outcome) -> Result<String, String> {
-    let result = match outcome {
-        Outcome::Result { json, .. } => json,
-        Outcome::Error(error) => return Err(protocol::error_for(revision, &error).to_json()),
-        Outcome::Refused(refusal) => {
-            let labels = json!({"gatehouse/run_id": run_id, "gatehouse/refusal": refusal});
-            json!({"content": [{"type": "text", "text": refusal.message}], "isError": true, "_meta": labels})
-                .to_string()
+/// What `params.ref` refers to.
+pub fn completion(params: &Object) -> Result<Action, RpcError> {
+    match params.read::<Object>("ref").and_then(|reference| reference.read::<String>("type")).as_deref() {
+        Some("ref/prompt") => Ok(Action::Complete(OfferKind::Prompt)),
+        Some("ref/resource") => Ok(Action::Complete(OfferKind::ResourceTemplate)),
+        _ => Err(invalid("params.ref.type must be ref/prompt or ref/resource".into())),
+    }
+}
+
+fn call_for(action: Action, params: &Object) -> Result<Call, RpcError> {
+    let kind = action.kind();
+    let key = if matches!(kind, OfferKind::Tool | OfferKind::Prompt) { "name" } else { "uri" };
+    let name =
+        |holder: &Object, path| holder.read(key).ok_or_else(|| invalid(format!("{path}.{key} must name a {kind}")));
+    let (tool, arguments) = match action {
+        Action::ReadResource | Action::Subscribe(_) => return Ok(Call::of_resource(action, name(params, "params")?)),
+        Action::CallTool | Action::GetPrompt => {
+            (name(params, "params")?, params.get("arguments").filter(|it| it.get() != "null").map(ToOwned::to_owned))
+        }
+        Action::Complete(_) => {
+            let mut asked = params.clone();
+            asked.retain(|key| matches!(key, "argument" | "context"));
+            (name(&params.read("ref").unwrap_or_default(), "params.ref")?, Some(json::raw(&asked)))
         }
     };
-    Ok(protocol::result_for(revision, Object::parse(&result).unwrap_or_default()))
+    Ok(Call { action, tool, arguments, ..Call::default() })
+}
+
+fn responses_in(params: &Object) -> Result<Option<String>, RpcError> {
+    let Some(given) = params.get("inputResponses").filter(|given| given.get() != "null") else { return Ok(None) };
+    Object::parse(given.get())
+        .filter(|responses| responses.iter().all(|(_, response)| response.get().starts_with('{')))
+        .map(|_| Some(given.get().into()))
+        .ok_or_else(|| invalid("params.inputResponses must be an object that has a result under each key".into()))
+}
+
+pub fn invalid(message: String) -> RpcError {
+    RpcError::new(StatusCode::OK, code::INVALID_PARAMS, message)
 }

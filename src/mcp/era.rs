@@ -41,7 +41,7 @@ pub fn of_request(
     Ok((revision, session))
 }
 
-/// An older client need not have a session. Without one it only cannot cancel.
+/// An older client need not have a session. Without one it cannot cancel, subscribe or be asked.
 pub fn of_headers(exchange: &Exchange) -> Result<(Revision, Option<Session>), RpcError> {
     let named = exchange.headers.get(headers::VERSION).map(|name| {
         let name = String::from_utf8_lossy(name.as_bytes());

@@ -1,7 +1,12 @@
 //! The MCP door: Streamable HTTP, for clients of both eras.
 
 mod call;
+mod ending;
 mod era;
+mod notices;
+mod parking;
+mod questions;
+mod relay;
 mod reply;
 mod session;
 mod tasks;
@@ -10,42 +15,58 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::header::VIA;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::header::{ALLOW, VIA};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::IntoResponse;
-use axum::routing::post;
-use gatehouse_services::gate::{Place, Requester};
+use axum::routing::{MethodFilter, on};
+use gatehouse_services::catalog::OfferKind;
+use gatehouse_services::gate::{Action, Place, Requester};
 use gatehouse_services::json::Object;
-use gatehouse_services::protocol::{self, Message, Revision, code, meta};
+use gatehouse_services::protocol::{self, Abilities, LogLevel, Message, Revision, code, meta};
 use gatehouse_services::{Error, Gatehouse};
 use reply::{Reply, RpcError};
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
 use session::{InFlight, Session};
+use uuid::Uuid;
 
 use crate::rest::ApiError;
 use crate::server::request::{authenticate, json_text, read_body};
 
 const MAX_BATCH: usize = 100;
+const REMEMBERED_LOG_LEVELS: usize = 10_000;
 
-/// Only POST: sessions are self-contained and nothing is pushed, so GET and DELETE answer 405.
+/// A session is self-contained and needs no ending, so DELETE answers 405.
 pub fn router() -> Router<Arc<Gatehouse>> {
-    let in_flight = Arc::<InFlight>::default();
-    let endpoint = post(move |State(house): State<Arc<Gatehouse>>, request: Request| async move {
-        serve(house, in_flight, request).await.unwrap_or_else(|error| RpcError::from(error).reply(None)).into_response()
-    });
+    let (in_flight, parked, awaited, standings) = Default::default();
+    let log_levels = quick_cache::sync::Cache::new(REMEMBERED_LOG_LEVELS);
+    let door = Arc::new(Door { in_flight, log_levels, parked, awaited, standings });
+    let handler = move |State(house): State<Arc<Gatehouse>>, request: Request| async move {
+        serve(house, door, request).await.unwrap_or_else(|error| RpcError::from(error).reply(None)).into_response()
+    };
+    let endpoint = on(MethodFilter::POST.or(MethodFilter::GET), handler);
     Router::new().route("/mcp", endpoint.clone()).route("/mcp/{org_id}/{env_id}", endpoint)
+}
+
+/// What this process remembers from one request to the next.
+struct Door {
+    in_flight: Arc<InFlight>,
+    /// By session.
+    log_levels: quick_cache::sync::Cache<Uuid, LogLevel>,
+    parked: parking::Parked,
+    awaited: questions::Awaited,
+    standings: notices::Standings,
 }
 
 /// One HTTP request, once its caller is known.
 struct Exchange {
     house: Arc<Gatehouse>,
-    in_flight: Arc<InFlight>,
+    door: Arc<Door>,
     requester: Requester,
     headers: HeaderMap,
 }
 
-async fn serve(house: Arc<Gatehouse>, in_flight: Arc<InFlight>, request: Request) -> Result<Reply, ApiError> {
+async fn serve(house: Arc<Gatehouse>, door: Arc<Door>, request: Request) -> Result<Reply, ApiError> {
     let (parts, body) = request.into_parts();
     if parts
         .headers
@@ -69,9 +90,12 @@ async fn serve(house: Arc<Gatehouse>, in_flight: Arc<InFlight>, request: Request
         None => Place::default(),
     };
     let requester = house.requester(caller, place).await?;
+    let exchange = Exchange { house, door, requester, headers: parts.headers };
+    if parts.method != Method::POST {
+        return Ok(Box::pin(exchange.answer_get()).await.unwrap_or_else(|error| error.reply(None)));
+    }
     let body = read_body(body).await?;
     let text = json_text(&body)?;
-    let exchange = Exchange { house, in_flight, requester, headers: parts.headers };
     Ok(if text.starts_with('[') { exchange.answer_batch(text).await } else { exchange.answer(text, true).await })
 }
 
@@ -90,6 +114,15 @@ impl Exchange {
             .reply(id);
         }
         self.dispatch(&message, may_stream).await.unwrap_or_else(|error| error.reply(id))
+    }
+
+    async fn answer_get(&self) -> Result<Reply, RpcError> {
+        if let (_, Some(session)) = era::of_headers(self)? {
+            return self.open_stream(session).await;
+        }
+        let message = "only a session has a stream to GET; a modern client posts subscriptions/listen";
+        let refusal = RpcError::new(StatusCode::METHOD_NOT_ALLOWED, code::INVALID_REQUEST, message);
+        Ok(refusal.reply(None).with_header(ALLOW, "POST"))
     }
 
     /// Only 2025-03-26 has batches.
@@ -114,39 +147,67 @@ impl Exchange {
     async fn dispatch(&self, message: &Message<'_>, may_stream: bool) -> Result<Reply, RpcError> {
         let no_params = Object::default();
         let (method, params) = (message.method.as_ref(), message.params.as_ref().unwrap_or(&no_params));
+        let request_meta: Object = params.read("_meta").unwrap_or_default();
         let id = match message.id {
-            Some(id) if method == "initialize" => return Ok(self.initialize(id, params)),
+            Some(id) if method == "initialize" && request_meta.get(meta::VERSION).is_none() => {
+                return Ok(self.initialize(id, params));
+            }
             Some(id) if !method.is_empty() => id,
             None if method.starts_with("notifications/") => return self.notice(method, params),
             None if !method.is_empty() => {
                 return Err(RpcError::bad_request(code::INVALID_REQUEST, "a request needs an id that is not null"));
             }
-            // A reply, though Gatehouse asks clients nothing.
-            _ if message.result.or(message.error).is_some() => return Ok(Reply::Accepted),
+            _ if message.result.or(message.error).is_some() => {
+                era::of_headers(self)?.1.into_iter().for_each(|session| self.take_reply(session, message));
+                return Ok(Reply::Accepted);
+            }
             _ => return Err(RpcError::bad_request(code::INVALID_REQUEST, "a request needs a method")),
         };
-        let request_meta: Object = params.read("_meta").unwrap_or_default();
         let (revision, session) = era::of_request(self, method, params, &request_meta)?;
+        let request = call::Request { id, params, meta: request_meta, revision, session, may_stream };
+        let action = match method {
+            "tools/call" => Action::CallTool,
+            "prompts/get" => Action::GetPrompt,
+            "resources/read" => Action::ReadResource,
+            "completion/complete" => call::completion(params)?,
+            "resources/subscribe" if !revision.is_modern() => self.subscription(needed(session, method)?),
+            _ => return Box::pin(self.answer_ourselves(method, request)).await,
+        };
+        self.call(action, request).await
+    }
+
+    /// The requests that reach no upstream.
+    async fn answer_ourselves(&self, method: &str, request: call::Request<'_>) -> Result<Reply, RpcError> {
+        let call::Request { id, params, meta: request_meta, revision, session, .. } = request;
+        if let Some(kind) = OfferKind::ALL.into_iter().find(|kind| kind.listing().0 == method) {
+            let (key, list) = (kind.listing().1, self.house.list_offers(&self.requester, kind, revision).await?);
+            let hints =
+                if revision.is_modern() { r#","resultType":"complete","ttlMs":0,"cacheScope":"private""# } else { "" };
+            return Ok(Reply::result(id, &format!(r#"{{"{key}":{list}{hints}}}"#)));
+        }
         match (method, revision.is_modern()) {
-            ("tools/call", _) => {
-                self.call_tool(call::Request { id, params, meta: request_meta, revision, session, may_stream }).await
-            }
-            ("tools/list", is_modern) => {
-                let tools = self.house.list_tools(&self.requester, revision).await?;
-                let hints = if is_modern { r#","resultType":"complete","ttlMs":0,"cacheScope":"private""# } else { "" };
-                Ok(Reply::result(id, &format!(r#"{{"tools":{tools}{hints}}}"#)))
-            }
             ("tasks/get" | "tasks/update" | "tasks/cancel", true) => {
-                Box::pin(self.serve_task(id, method, params, &request_meta)).await
+                self.serve_task(id, method, params, &request_meta).await
             }
-            ("ping", false) => Ok(Reply::result(id, "{}")),
+            ("subscriptions/listen", true) => self.listen(id, params).await,
             ("server/discover", true) => {
+                let mut capabilities = self.capabilities();
+                capabilities.insert("extensions".into(), json!({tasks::EXTENSION: {}}));
                 let result = json!({
                     "resultType": "complete", "supportedVersions": Revision::ALL.map(Revision::name),
-                    "capabilities": {"tools": {}, "extensions": {tasks::EXTENSION: {}}},
+                    "capabilities": capabilities,
                     "ttlMs": 0, "cacheScope": "private", "_meta": {meta::SERVER: protocol::implementation()},
                 });
                 Ok(Reply::result(id, &result.to_string()))
+            }
+            ("ping", false) => Ok(Reply::result(id, "{}")),
+            ("resources/unsubscribe", false) => {
+                self.unsubscribe(needed(session, method)?, params).map(|()| Reply::result(id, "{}"))
+            }
+            ("logging/setLevel", false) => {
+                let level = params.read("level").ok_or_else(|| call::invalid("params.level names no level".into()))?;
+                self.door.log_levels.insert(needed(session, method)?.id, level);
+                Ok(Reply::result(id, "{}"))
             }
             (_, is_modern) => {
                 let status = if is_modern { StatusCode::NOT_FOUND } else { StatusCode::OK };
@@ -158,16 +219,37 @@ impl Exchange {
     fn initialize(&self, id: &RawValue, params: &Object) -> Reply {
         let asked = params.read::<&str>("protocolVersion").and_then(Revision::parse);
         let revision = asked.filter(|revision| !revision.is_modern()).unwrap_or(Revision::NEWEST_LEGACY);
-        let result = json!({"protocolVersion": revision.name(), "capabilities": {"tools": {}}, "serverInfo": protocol::implementation()});
-        Reply::result(id, &result.to_string()).with_header(protocol::headers::SESSION, &Session::begin(self, revision))
+        let result = json!({"protocolVersion": revision.name(), "capabilities": self.capabilities(), "serverInfo": protocol::implementation()});
+        let session = Session::begin(self, revision, Abilities::declared(params.get("capabilities")));
+        Reply::result(id, &result.to_string()).with_header(protocol::headers::SESSION, &session)
+    }
+
+    /// Any server may come to have any of them. Only a list that the token would be refused is left out.
+    fn capabilities(&self) -> Map<String, Value> {
+        let all = [
+            ("tools", None, json!({"listChanged": true})),
+            ("prompts", Some(OfferKind::Prompt), json!({"listChanged": true})),
+            ("resources", Some(OfferKind::Resource), json!({"listChanged": true, "subscribe": true})),
+            ("completions", None, json!({})),
+            ("logging", None, json!({})),
+        ];
+        let may_list = |kind: OfferKind| self.requester.require_scope(kind.scope_to_list()).is_ok();
+        all.into_iter()
+            .filter(|(_, kind, _)| kind.is_none_or(may_list))
+            .map(|(name, _, it)| (name.into(), it))
+            .collect()
     }
 
     fn notice(&self, method: &str, params: &Object) -> Result<Reply, RpcError> {
         if let ("notifications/cancelled", (_, Some(session)), Some(request)) =
             (method, era::of_headers(self)?, params.get("requestId"))
         {
-            self.in_flight.cancel(session, request);
+            self.door.in_flight.cancel(session, request);
         }
         Ok(Reply::Accepted)
     }
+}
+
+fn needed(session: Option<Session>, method: &str) -> Result<Session, RpcError> {
+    session.ok_or_else(|| RpcError::bad_request(code::INVALID_REQUEST, format!("{method} needs a session; initialize")))
 }

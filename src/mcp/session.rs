@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gatehouse_services::protocol::Revision;
+use gatehouse_services::protocol::{Abilities, Revision};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
@@ -13,23 +13,26 @@ use super::Exchange;
 
 #[derive(Clone, Copy)]
 pub struct Session {
-    id: Uuid,
+    pub id: Uuid,
     pub revision: Revision,
+    pub abilities: Abilities,
 }
 
 impl Session {
     /// The id is good only for the caller that it was given to.
-    pub fn begin(exchange: &Exchange, revision: Revision) -> String {
-        let contents = format!("{}.{}", Uuid::now_v7().simple(), revision.name());
+    pub fn begin(exchange: &Exchange, revision: Revision, abilities: Abilities) -> String {
+        let contents = format!("{}.{}.{}", Uuid::now_v7().simple(), revision.name(), abilities.0);
         format!("{contents}.{}", exchange.house.seal_for(&exchange.requester.caller, &contents))
     }
 
     pub fn resume(exchange: &Exchange, id: &str) -> Option<Self> {
         let (contents, seal) = id.rsplit_once('.')?;
-        let (id, revision) = contents
+        let (id, rest) = contents
             .split_once('.')
             .filter(|_| exchange.house.is_sealed_for(&exchange.requester.caller, contents, seal))?;
-        Some(Self { id: id.parse().ok()?, revision: Revision::parse(revision)? })
+        let (revision, abilities) = rest.split_once('.')?;
+        let abilities = Abilities(abilities.parse().ok()?);
+        Some(Self { id: id.parse().ok()?, revision: Revision::parse(revision)?, abilities })
     }
 }
 

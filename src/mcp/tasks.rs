@@ -11,7 +11,7 @@ use gatehouse_services::protocol::{Revision, code, meta};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::call::answer;
+use super::ending::answer;
 use super::{Exchange, Reply, RpcError};
 
 pub const EXTENSION: &str = "io.modelcontextprotocol/tasks";

@@ -73,6 +73,7 @@ impl FromRequestParts<Arc<Gatehouse>> for Asked {
                 "org_id" => asked.path_organization = Some(id()?.into()),
                 "env_id" => asked.path_environment = Some(value.into()),
                 "jti" => asked.jti = id()?,
+                "name" => {}
                 _ => asked.id = id()?,
             }
         }

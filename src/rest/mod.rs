@@ -159,7 +159,11 @@ pub fn router() -> Router<Arc<Gatehouse>> {
         api.at(base, "MCP Fabric")
             .get("/manifest.json", "Describe the gateway and the caller's tools", fabric::manifest)
             .get("/tools", "List the tools that the caller may call", fabric::tools)
-            .post("/run", "Call a tool through the gate", fabric::run);
+            .post("/run", "Call a tool through the gate", fabric::run)
+            .get("/resources", "List the resources that the caller may read", fabric::resources)
+            .get("/resources/{name}", "Read a resource through the gate, by its name or URI", fabric::read_resource)
+            .get("/prompts", "List the prompts that the caller may get", fabric::prompts)
+            .post("/prompts/{name}/invoke", "Get a prompt through the gate", fabric::invoke_prompt);
     }
 
     let no_route =

@@ -143,7 +143,7 @@ fn document(routes: &[Route]) -> OpenApi {
         describe(&mut description);
         let mut operation = description.operation;
         let id = |name: &str| {
-            let schema = utoipa::schema!(uuid::Uuid);
+            let schema = if name == "name" { utoipa::schema!(String) } else { utoipa::schema!(uuid::Uuid) };
             ParameterBuilder::new()
                 .name(name)
                 .parameter_in(ParameterIn::Path)

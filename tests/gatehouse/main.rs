@@ -11,4 +11,5 @@ mod gate;
 mod oauth;
 mod oversight;
 mod plans;
+mod relay;
 mod support;

@@ -42,6 +42,18 @@ pub enum TokenScope {
     PromptInvoke,
 }
 
+impl TokenScope {
+    pub const DEFAULT: [Self; 7] = [
+        Self::Run,
+        Self::Tools,
+        Self::Manifest,
+        Self::Resources,
+        Self::ResourceRead,
+        Self::Prompts,
+        Self::PromptInvoke,
+    ];
+}
+
 impl std::fmt::Display for TokenScope {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(formatter)
@@ -57,7 +69,7 @@ pub struct TokenInput {
     /// A year by default.
     #[schema(minimum = 1)]
     pub ttl_minutes: Option<u32>,
-    /// `mcp:run`, `mcp:tools` and `mcp:manifest` by default.
+    /// All but `mcp:connect` by default.
     pub scopes: Option<Vec<TokenScope>>,
     #[schema(value_type = Option<Object>)]
     pub metadata: Option<Map<String, Value>>,
@@ -173,9 +185,7 @@ impl Gatehouse {
             agent_id: agent.id,
             name: input.name.unwrap_or_default(),
             purpose: input.purpose.unwrap_or_else(|| "api".into()),
-            scopes: AsJson(
-                input.scopes.unwrap_or_else(|| vec![TokenScope::Run, TokenScope::Tools, TokenScope::Manifest]),
-            ),
+            scopes: AsJson(input.scopes.unwrap_or_else(|| TokenScope::DEFAULT.into())),
             metadata: AsJson(input.metadata.unwrap_or_default()),
             issued_to: caller.user().ok(),
             issued_by: change.party.subject.to_string(),

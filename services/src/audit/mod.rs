@@ -32,6 +32,10 @@ pub mod action {
     /// The gate let the call through. This entry is on disk before the upstream hears of the call.
     pub const RUN: &str = "tool.run";
     pub const RUN_DENIED: &str = "tool.run.denied";
+    /// The upstream put a question to the caller's client.
+    pub const RUN_ASKED: &str = "tool.run.asked";
+    /// On disk before the upstream hears the answer.
+    pub const RUN_ANSWERED: &str = "tool.run.answered";
     pub const RUN_SUCCEEDED: &str = "tool.run.success";
     pub const RUN_FAILED: &str = "tool.run.failed";
     pub const RUN_CANCELLED: &str = "tool.run.cancelled";

@@ -50,7 +50,7 @@ pub enum RunOutcome {
 }
 
 /// The entry that leaves a run in each state.
-const STATES: [(&str, RunOutcome, RunStatus); 12] = [
+const STATES: [(&str, RunOutcome, RunStatus); 14] = [
     (action::APPROVAL_REQUEST, RunOutcome::AwaitingApproval, RunStatus::Pending),
     (action::APPROVAL_APPROVE, RunOutcome::Approved, RunStatus::Pending),
     (action::APPROVAL_REJECT, RunOutcome::Rejected, RunStatus::Failed),
@@ -58,6 +58,8 @@ const STATES: [(&str, RunOutcome, RunStatus); 12] = [
     (action::APPROVAL_CANCEL, RunOutcome::Cancelled, RunStatus::Failed),
     (action::APPROVAL_EXECUTE, RunOutcome::Running, RunStatus::Running),
     (action::RUN, RunOutcome::Running, RunStatus::Running),
+    (action::RUN_ASKED, RunOutcome::Running, RunStatus::Running),
+    (action::RUN_ANSWERED, RunOutcome::Running, RunStatus::Running),
     (action::RUN_SUCCEEDED, RunOutcome::Succeeded, RunStatus::Succeeded),
     (action::RUN_FAILED, RunOutcome::Failed, RunStatus::Failed),
     (action::RUN_DENIED, RunOutcome::Denied, RunStatus::Failed),
@@ -332,6 +334,8 @@ impl From<Entry> for RunStep {
     fn from(entry: Entry) -> Self {
         let (step_type, message) = match entry.action.as_str() {
             action::RUN => ("check", format!("Allowed by the rule \"{}\".", entry.rule.as_deref().unwrap_or_default())),
+            action::RUN_ASKED => ("info", "The server asked the client for input.".into()),
+            action::RUN_ANSWERED => ("execution", "The client's answer was sent to the upstream.".into()),
             action::RUN_SUCCEEDED => ("success", "The tool answered.".into()),
             action::RUN_DENIED => ("error", "Denied.".into()),
             action::RUN_FAILED => ("error", "The call failed.".into()),

@@ -133,7 +133,7 @@ async fn answer(house: &Gatehouse, permit: &Permit<'_>) -> Result<Value> {
         }
         "list_tools" => {
             let tools = here::<Tool>(snapshot, requester)
-                .filter(|tool| given.connection_id.is_none_or(|id| id == tool.row.connection_id));
+                .filter(|tool| tool.is_tool() && given.connection_id.is_none_or(|id| id == tool.row.connection_id));
             let tools = tools
                 .map(|tool| Tool::view(tool, snapshot))
                 .filter(|tool| shows(tool.enabled) && tool.schema_json.is_some());

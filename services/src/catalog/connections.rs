@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
-use super::LiveConnection;
 use super::endpoint::DEFAULT_TIMEOUT_SECONDS;
 use super::store::store_secret;
+use super::{LiveConnection, OfferKind};
 use crate::access::{Caller, Right};
 use crate::change::Change;
 use crate::database::rows::{connection, secret};
@@ -31,7 +31,8 @@ const AUTHORIZATION: &str = "Authorization";
 #[serde(rename_all = "snake_case")]
 pub enum Transport {
     Stdio,
-    #[serde(alias = "legacy_http")]
+    /// Gatehouse finds out by itself whether the server has only the older HTTP+SSE.
+    #[serde(alias = "legacy_http", alias = "sse")]
     StreamableHttp,
 }
 
@@ -88,7 +89,12 @@ pub struct Connection {
     /// Secrets that it refers to and that are not set.
     pub missing_secrets: Vec<String>,
     pub tool_count: usize,
-    /// How many of them wait for an admin to accept them.
+    /// The names that its server gives its prompts.
+    pub prompts: Vec<String>,
+    pub resource_templates: Vec<String>,
+    /// How many resources its server lists.
+    pub resource_count: usize,
+    /// How many tools, prompts and templates wait for an admin to accept them.
     pub held_tool_count: usize,
     /// Tools that it offers and Gatehouse cannot, each with the reason.
     pub skipped_tools: Vec<String>,
@@ -99,7 +105,7 @@ pub struct Connection {
 pub struct ConnectionInput {
     pub name: Option<String>,
     pub environment_id: Option<EnvironmentId>,
-    /// Follows from `command` or `endpoint` if left out. `legacy_http` is taken as `streamable_http`.
+    /// Follows from `command` or `endpoint` if left out. `legacy_http` and `sse` are taken as `streamable_http`.
     pub transport: Option<Transport>,
     /// The URL, or `agentxsuite://system`.
     pub endpoint: Option<String>,
@@ -168,6 +174,8 @@ impl Resource for Connection {
         let problem = connection.upstream.as_ref().err().or(health.problem.as_ref());
         let redact = |text: &String| snapshot.catalog.redactor.text(text).into_owned();
         let enabled = spec.enabled != Some(false);
+        let offered = |kind| snapshot.catalog.offers_of(row, kind).filter(|tool| tool.row.is_offered);
+        let screening = snapshot.safeguards(row.environment_id).screening.descriptions;
         Self {
             id: row.id,
             created_at: row.created_at,
@@ -190,14 +198,14 @@ impl Resource for Connection {
                 .into_iter()
                 .filter(|name| !connection.secrets.contains_key(name))
                 .collect(),
-            tool_count: snapshot.catalog.tools_of(row).filter(|tool| tool.row.is_offered).count(),
-            held_tool_count: snapshot
-                .catalog
-                .tools_of(row)
-                .filter(|tool| {
-                    tool.row.is_offered
-                        && tool.held_version(snapshot.safeguards(row.environment_id).screening.descriptions).is_some()
-                })
+            tool_count: offered(OfferKind::Tool).count(),
+            prompts: offered(OfferKind::Prompt).map(|prompt| prompt.row.name.clone()).collect(),
+            resource_templates: offered(OfferKind::ResourceTemplate).map(|it| it.row.name.clone()).collect(),
+            resource_count: connection.resources().map_or(0, |resources| resources.count()),
+            held_tool_count: OfferKind::ALL
+                .into_iter()
+                .flat_map(offered)
+                .filter(|tool| tool.held_version(screening).is_some())
                 .count(),
             skipped_tools: health.skipped_tools.iter().map(redact).collect(),
             endpoint: spec.url,

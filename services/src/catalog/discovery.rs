@@ -1,4 +1,4 @@
-//! Keeps the stored tools in step with what each server offers.
+//! Keeps the catalog in step with what each server offers.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
@@ -8,11 +8,11 @@ use serde::Serialize;
 use serde_json::json;
 use utoipa::ToSchema;
 
-use super::definition::Outline;
 use super::endpoint::Target;
 use super::names::Namer;
+use super::outline::Outline;
 use super::pins::say_the_same;
-use super::{Connection, LiveConnection, RESERVED_PREFIX, ToolClass};
+use super::{Connection, LiveConnection, OfferKind, RESERVED_PREFIX, Resources, ToolClass};
 use crate::access::{Caller, Right};
 use crate::audit::Party;
 use crate::database::rows::{connection, tool};
@@ -23,7 +23,7 @@ use crate::safeguards::screen;
 use crate::secrets::digest;
 use crate::snapshot::Snapshot;
 use crate::time::Time;
-use crate::upstream::{ToolStore, Upstream};
+use crate::upstream::{Listings, ToolStore, Upstream};
 use crate::{Error, Gatehouse, Result};
 
 const LOG_LINES: usize = 20;
@@ -137,6 +137,7 @@ impl Gatehouse {
             .filter(|it| it.target == Target::ThisGateway)
             .flat_map(|it| &it.upstream)
             .for_each(|upstream| upstream.recheck());
+        current.or(previous).iter().for_each(|snapshot| snapshot.catalog.changes.send_replace(()));
     }
 }
 
@@ -168,17 +169,54 @@ struct Difference {
 }
 
 impl ToolStore for Discovery {
-    async fn store(&self, definitions: Vec<String>) -> Result<Synced> {
+    async fn store(&self, listings: Listings) -> Result<Synced> {
         let house = self.house.upgrade().ok_or_else(|| Error::internal("Gatehouse has stopped"))?;
-        // Nearly always nothing has changed, and then the chain's lock is not needed.
         let snapshot = house.snapshots.get(self.organization).ok_or_else(superseded)?;
-        let Difference { created, updated, synced } = compare(&snapshot, self.connection_in(&snapshot)?, &definitions);
-        if created.is_empty() && updated.is_empty() && self.connection_in(&snapshot)?.row.is_accepted {
+        let mut skipped = self.keep_resources(&snapshot, &listings);
+        skipped.extend(
+            listings.iter().filter_map(|(kind, list)| Some(format!("its {kind}s: it {}", list.as_ref().err()?))),
+        );
+        let mut synced = self.store_definitions(&house, &snapshot, &listings).await?;
+        synced.skipped.extend(skipped.iter().map(|note| format!("{:.300}", snapshot.catalog.redactor.text(note))));
+        synced.skipped.truncate(MAX_SKIPS_LISTED);
+        Ok(synced)
+    }
+}
+
+impl Discovery {
+    /// Gives those that it skipped.
+    fn keep_resources(&self, snapshot: &Snapshot, listings: &Listings) -> Vec<String> {
+        let Some(upstream) = self.upstream.upgrade() else { return Vec::new() };
+        let known = upstream.resources.load_full();
+        let (resources, skipped) = match listings.get(&OfferKind::Resource) {
+            // They are the listing account's own data, which is nobody else's to see.
+            Some(_) if self.connection_in(snapshot).is_ok_and(|it| it.is_personal()) => {
+                (Some(Arc::default()), Vec::new())
+            }
+            Some(Ok(definitions)) => {
+                let (resources, skipped) = Resources::read(definitions);
+                (Some(Arc::new(resources)), skipped)
+            }
+            // A server that cannot list them may still serve them.
+            Some(Err(_)) => (Some(known.clone().unwrap_or_default()), Vec::new()),
+            None => (None, Vec::new()),
+        };
+        if resources != known {
+            upstream.resources.store(resources);
+            snapshot.catalog.changes.send_replace(());
+        }
+        skipped
+    }
+
+    async fn store_definitions(&self, house: &Gatehouse, snapshot: &Snapshot, listings: &Listings) -> Result<Synced> {
+        // Nearly always nothing has changed, and then the chain's lock is not needed.
+        let Difference { created, updated, synced } = compare(snapshot, self.connection_in(snapshot)?, listings);
+        if created.is_empty() && updated.is_empty() && self.connection_in(snapshot)?.row.is_accepted {
             return Ok(synced);
         }
         let mut change = house.begin_change_by(Party::system(), self.organization).await?;
         let connection = self.connection_in(&change.before)?.clone();
-        let Difference { created, updated, synced } = compare(&change.before, &connection, &definitions);
+        let Difference { created, updated, synced } = compare(&change.before, &connection, listings);
         let (home, screening) =
             (Some(connection.row.environment_id), change.before.safeguards(connection.row.environment_id).screening);
         if !connection.row.is_accepted {
@@ -198,8 +236,8 @@ impl ToolStore for Discovery {
                 "id": row.id, "class": row.proposed_class, "is_offered": row.is_offered,
                 "sha256": hex::encode(digest(offered)), "findings": screen(offered, screening.descriptions),
             });
-            let (target, is_held) =
-                (format!("{}/{}", connection.row.name, row.name), row.is_offered && row.held_definition.is_some());
+            let target = format!("{}{}/{}", row.kind.prefix(), connection.row.name, row.name);
+            let is_held = row.is_offered && row.held_definition.is_some();
             let verb = change.put(row, is_new).await?;
             change.record(&format!("tool.{}", if is_held { "hold" } else { verb }), &target, home, &details);
         }
@@ -210,9 +248,7 @@ impl ToolStore for Discovery {
         }
         Ok(synced)
     }
-}
 
-impl Discovery {
     fn connection_in<'a>(&self, snapshot: &'a Snapshot) -> Result<&'a Arc<LiveConnection>> {
         let is_ours = |upstream: &Arc<Upstream>| std::ptr::eq(Arc::as_ptr(upstream), self.upstream.as_ptr());
         let connection = snapshot.catalog.connections.get(&self.connection);
@@ -224,16 +260,38 @@ fn superseded() -> Error {
     Error::Conflict("the connection was changed meanwhile".into())
 }
 
-fn compare(snapshot: &Snapshot, connection: &LiveConnection, definitions: &[String]) -> Difference {
-    let mut stored: HashMap<_, _> =
-        snapshot.catalog.tools_of(&connection.row).map(|tool| (tool.row.name.as_str(), &tool.row)).collect();
+fn compare(snapshot: &Snapshot, connection: &LiveConnection, listings: &Listings) -> Difference {
     let mut namer = Namer::beside(&connection.row, &snapshot.catalog);
+    let mut compare = |kind| match listings.get(&kind) {
+        Some(Ok(definitions)) => compare_kind(snapshot, connection, kind, definitions, &mut namer),
+        // What could not be listed stays as it was.
+        Some(Err(_)) => Difference::default(),
+        None => compare_kind(snapshot, connection, kind, &[], &mut namer),
+    };
+    let mut difference = compare(OfferKind::Tool);
+    for other in [OfferKind::Prompt, OfferKind::ResourceTemplate].map(compare) {
+        difference.created.extend(other.created);
+        difference.updated.extend(other.updated);
+        difference.synced.skipped.extend(other.synced.skipped);
+    }
+    difference
+}
+
+fn compare_kind(
+    snapshot: &Snapshot,
+    connection: &LiveConnection,
+    kind: OfferKind,
+    definitions: &[String],
+    namer: &mut Namer,
+) -> Difference {
+    let mut stored: HashMap<_, _> =
+        snapshot.catalog.offers_of(&connection.row, kind).map(|tool| (tool.row.name.as_str(), &tool.row)).collect();
     let (mut difference, mut seen, now) = (Difference::default(), HashSet::new(), Time::now());
     let is_external = matches!(connection.target, Target::Command | Target::Server(_));
     let is_pinned = is_external && connection.row.is_accepted && connection.row.spec.pin != Some(false);
     for definition in definitions {
         let definition = snapshot.catalog.redactor.json(definition).into_owned();
-        let outline = Outline::read(&definition).and_then(|outline| match () {
+        let outline = Outline::read(kind, &definition).and_then(|outline| match () {
             () if is_external && outline.name.starts_with(RESERVED_PREFIX) => {
                 Err(format!("names that begin with {RESERVED_PREFIX} are reserved"))
             }
@@ -244,16 +302,16 @@ fn compare(snapshot: &Snapshot, connection: &LiveConnection, definitions: &[Stri
             Ok(outline) => outline,
             Err(problem) => {
                 let name = Object::parse(&definition).and_then(|tool| tool.read::<String>("name")).unwrap_or_default();
-                difference.synced.skipped.push(format!("{name:.64}: {problem:.200}"));
+                difference.synced.skipped.push(format!("{}{name:.64}: {problem:.200}", kind.prefix()));
                 continue;
             }
         };
         let Some(old) = stored.remove(outline.name.as_str()) else {
-            let row = new_tool(&connection.row, &outline, definition.clone(), &mut namer);
+            let row = new_tool(&connection.row, &outline, definition.clone(), namer);
             let held = || tool::Model {
                 definition: String::new(),
                 held_definition: Some(definition),
-                proposed_class: ToolClass::Write,
+                proposed_class: if kind == OfferKind::Tool { ToolClass::Write } else { ToolClass::Read },
                 ..row.clone()
             };
             difference.created.push(if is_pinned { held() } else { row });
@@ -268,7 +326,7 @@ fn compare(snapshot: &Snapshot, connection: &LiveConnection, definitions: &[Stri
                 || old.held_definition.clone().filter(|held| is_same(held)).unwrap_or_else(|| definition.clone());
             row.held_definition = (!is_same(&old.definition)).then(held);
         } else if old.definition != definition {
-            (row.definition, row.proposed_class, row.is_reviewed) = (definition, outline.proposed_class(), false);
+            (row.definition, row.proposed_class, row.is_reviewed) = (definition, outline.proposed_class, false);
         }
         if row != *old {
             difference.updated.push(tool::Model { updated_at: now, ..row });
@@ -279,7 +337,6 @@ fn compare(snapshot: &Snapshot, connection: &LiveConnection, definitions: &[Stri
     difference.updated.extend(withdrawn.map(|old| tool::Model { is_offered: false, updated_at: now, ..old.clone() }));
     let synced = &mut difference.synced;
     synced.tool_ids.extend(difference.created.iter().map(|tool| tool.id));
-    synced.skipped.truncate(MAX_SKIPS_LISTED);
     (synced.tools_created, synced.tools_updated) = (difference.created.len(), difference.updated.len());
     difference
 }
@@ -297,12 +354,13 @@ pub(super) fn new_tool(
         organization_id: connection.organization_id,
         environment_id: connection.environment_id,
         connection_id: connection.id,
+        kind: outline.kind,
         name: outline.name.clone(),
-        exposed_name: namer.name(&outline.name),
+        exposed_name: namer.name(outline.kind, &outline.name),
         definition,
         held_definition: None,
         is_reviewed: false,
-        proposed_class: outline.proposed_class(),
+        proposed_class: outline.proposed_class,
         is_offered: true,
     }
 }

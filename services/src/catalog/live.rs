@@ -1,14 +1,16 @@
 //! The catalog's part of a snapshot.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use sea_orm::ConnectionTrait;
 use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::watch;
 
-use super::ToolClass;
 use super::definition::Definition;
 use super::endpoint::{self, Target};
+use super::{OfferKind, ToolClass};
 use crate::database::owned_by;
 use crate::database::rows::{connection, organization, secret, tool};
 use crate::files::{ToolSpec, texts_to_redact};
@@ -26,9 +28,12 @@ pub type Secrets = HashMap<String, SecretString>;
 
 pub struct Catalog {
     pub connections: BTreeMap<ConnectionId, Arc<LiveConnection>>,
+    /// With the prompts and the resource templates.
     pub tools: BTreeMap<ToolId, Arc<LiveTool>>,
+    /// Rings when what some caller would list may have changed. It outlasts the snapshot.
+    pub changes: watch::Sender<()>,
     /// By the name that clients see.
-    exposed: HashMap<EnvironmentId, BTreeMap<String, Arc<LiveTool>>>,
+    exposed: HashMap<(EnvironmentId, OfferKind), BTreeMap<String, Arc<LiveTool>>>,
     /// Knows this organization's secrets and the installation's.
     pub redactor: Arc<Redactor>,
     pub keyring: Keyring,
@@ -42,10 +47,11 @@ pub struct LiveConnection {
     pub(crate) upstream: Result<Arc<Upstream>, String>,
 }
 
+/// A tool, or anything else that a server offers.
 pub struct LiveTool {
     pub(crate) row: tool::Model,
     pub(crate) connection: Arc<LiveConnection>,
-    /// `connection/tool`
+    /// `connection/tool`, after the prefix of its kind.
     pub(crate) full_name: Arc<str>,
     pub(crate) definition: Arc<Definition>,
     rules: OnceLock<ToolRules>,
@@ -86,7 +92,7 @@ impl Catalog {
                 endpoint::build(house, organization, &row, &secrets, &keyring).map(
                     |(endpoint, timeout)| match running {
                         Some(running) if running.endpoint == endpoint && running.timeout == timeout => running.clone(),
-                        _ => Arc::new(Upstream::new(endpoint, timeout, &house.stopping)),
+                        _ => Arc::new(Upstream::new(endpoint, timeout, running.map(AsRef::as_ref), &house.stopping)),
                     },
                 );
             // A login in a URL is sent in another spelling.
@@ -97,49 +103,67 @@ impl Catalog {
             Arc::new(LiveConnection { target: Target::of(house, &row.spec, &secrets), row, secrets, upstream })
         });
         let connections = by_id(connections, |connection| connection.row.id);
+        let redactor = Arc::new(Redactor::new(redacted)?.with_late(keyring.renewed.clone()));
         let tools = owned_by::<tool::Entity>(database, organization.id).await?.into_iter().filter_map(|row| {
             let connection = connections.get(&row.connection_id)?.clone();
             let unchanged = previous
                 .and_then(|previous| previous.tools.get(&row.id))
                 .filter(|old| old.row.definition == row.definition && old.row.exposed_name == row.exposed_name);
             let definition = unchanged.map_or_else(Arc::default, |old| old.definition.clone());
-            let full_name = format!("{}/{}", connection.row.name, row.name).into();
-            Some(Arc::new(LiveTool { row, connection, full_name, definition, rules: OnceLock::new() }))
+            Some(LiveTool::new(row, connection, definition, &redactor))
         });
         let tools = by_id(tools, |tool| tool.row.id);
         let mut exposed = HashMap::<_, BTreeMap<_, _>>::new();
         for tool in tools.values() {
-            exposed.entry(tool.row.environment_id).or_default().insert(tool.row.exposed_name.clone(), tool.clone());
+            let list = exposed.entry((tool.row.environment_id, tool.row.kind)).or_default();
+            list.insert(tool.row.exposed_name.clone(), tool.clone());
         }
-        Ok(Self {
-            connections,
-            tools,
-            exposed,
-            redactor: Arc::new(Redactor::new(redacted)?.with_late(keyring.renewed.clone())),
-            keyring,
-        })
+        let changes = previous.map(|previous| previous.changes.clone()).unwrap_or_default();
+        Ok(Self { connections, tools, changes, exposed, redactor, keyring })
     }
 
-    /// In the order of the names that clients see.
+    pub fn connections_in(&self, environment: EnvironmentId) -> impl Iterator<Item = &Arc<LiveConnection>> {
+        self.connections.values().filter(move |connection| connection.row.environment_id == environment)
+    }
+
+    /// The stored ones, in the order of the names that clients see.
+    pub fn offers_in(&self, environment: EnvironmentId, kind: OfferKind) -> impl Iterator<Item = &Arc<LiveTool>> {
+        self.exposed.get(&(environment, kind)).into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub fn offers_of(&self, connection: &connection::Model, kind: OfferKind) -> impl Iterator<Item = &Arc<LiveTool>> {
+        self.offers_in(connection.environment_id, kind).filter(|tool| tool.row.connection_id == connection.id)
+    }
+
     pub fn tools_in(&self, environment: EnvironmentId) -> impl Iterator<Item = &Arc<LiveTool>> {
-        self.exposed.get(&environment).into_iter().flat_map(BTreeMap::values)
+        self.offers_in(environment, OfferKind::Tool)
     }
 
     pub fn tools_of(&self, connection: &connection::Model) -> impl Iterator<Item = &Arc<LiveTool>> {
-        self.tools_in(connection.environment_id).filter(|tool| tool.row.connection_id == connection.id)
+        self.offers_of(connection, OfferKind::Tool)
     }
 
     pub fn exposed_as(&self, environment: EnvironmentId, name: &str) -> Option<&Arc<LiveTool>> {
-        self.exposed.get(&environment)?.get(name)
+        self.listed_as(environment, OfferKind::Tool, name)
+    }
+
+    pub fn listed_as(&self, environment: EnvironmentId, kind: OfferKind, name: &str) -> Option<&Arc<LiveTool>> {
+        self.exposed.get(&(environment, kind))?.get(name)
     }
 
     /// The tools that a name other than the exposed one may mean: `connection/tool`, an id, or a bare name.
     pub fn also_known_as(&self, environment: EnvironmentId, name: &str) -> Vec<&Arc<LiveTool>> {
-        let id = name.parse().ok();
-        let mut exact = self.tools_in(environment).filter(|tool| *tool.full_name == *name || Some(tool.row.id) == id);
-        match exact.next() {
+        self.named(environment, OfferKind::Tool, name)
+    }
+
+    /// The stored offers that a name of any form may mean.
+    pub fn named(&self, environment: EnvironmentId, kind: OfferKind, name: &str) -> Vec<&Arc<LiveTool>> {
+        let (id, all) = (name.parse().ok(), || self.offers_in(environment, kind));
+        let is_exact =
+            |tool: &&Arc<LiveTool>| tool.full_name.strip_prefix(kind.prefix()) == Some(name) || Some(tool.row.id) == id;
+        match self.listed_as(environment, kind, name).or_else(|| all().find(is_exact)) {
             Some(tool) => vec![tool],
-            None => self.tools_in(environment).filter(|tool| tool.row.name == name && tool.row.is_offered).collect(),
+            None => all().filter(|tool| tool.row.name == name && tool.row.is_offered).collect(),
         }
     }
 }
@@ -165,12 +189,36 @@ impl LiveConnection {
 }
 
 impl LiveTool {
+    pub(super) fn new(
+        row: tool::Model,
+        connection: Arc<LiveConnection>,
+        definition: Arc<Definition>,
+        redactor: &Redactor,
+    ) -> Arc<Self> {
+        // A resource's name is the caller's text, and goes on the record.
+        let name = if row.kind == OfferKind::Resource { redactor.text(&row.name) } else { row.name.as_str().into() };
+        let full_name = format!("{}{}/{name}", row.kind.prefix(), connection.row.name).into();
+        Arc::new(Self { row, connection, full_name, definition, rules: OnceLock::new() })
+    }
+
+    pub(crate) fn is_tool(&self) -> bool {
+        self.row.kind == OfferKind::Tool
+    }
+
+    /// What flow control remembers a reading by. A server's resources count as one.
+    pub(crate) fn source(&self) -> Cow<'_, Arc<str>> {
+        match self.row.kind.has_uri() {
+            true => Cow::Owned(format!("{}{}/*", self.row.kind.prefix(), self.connection.row.name).into()),
+            false => Cow::Borrowed(&self.full_name),
+        }
+    }
+
     pub(crate) fn named(&self) -> Named {
         Named { id: self.row.id.0, name: self.row.name.clone() }
     }
 
     pub(super) fn settings(&self) -> Option<&ToolSpec> {
-        self.connection.row.spec.tools.get(&self.row.name)
+        self.connection.row.spec.tools.get(&self.row.name).filter(|_| self.is_tool())
     }
 
     /// An admin's word overrides what the upstream proposes.
@@ -227,7 +275,7 @@ impl LiveTool {
                 exposed_name: &row.exposed_name,
                 class: self.class(),
             };
-            snapshot.policies.set.rules_for(environment, snapshot.environment_name(environment), &facts)
+            snapshot.rules_for(row.kind, environment, facts)
         })
     }
 }

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::Catalog;
-use crate::database::rows::connection;
+use super::{Catalog, OfferKind};
+use crate::database::rows::{connection, tool};
+use crate::protocol::uri;
 use crate::secrets::digest;
 
 /// With the prefixes that clients add, a longer name would pass the models' limit of 64.
@@ -14,33 +15,37 @@ const SHORTEST_PREFIX: usize = 10;
 pub struct Namer {
     connection: String,
     is_prefixed: bool,
-    taken: HashSet<String>,
+    taken: HashSet<(OfferKind, String)>,
 }
 
 impl Namer {
-    /// `taken` are the names in use in the connection's environment.
-    pub fn new(connection: &connection::Model, taken: impl Iterator<Item = String>) -> Self {
+    /// `neighbours` hold the names that are in use in the connection's environment.
+    pub fn new<'a>(connection: &connection::Model, neighbours: impl Iterator<Item = &'a tool::Model>) -> Self {
         let is_system = connection.spec.url.as_deref() == Some(crate::builtin::SYSTEM_URL);
         Self {
             connection: connection.name.clone(),
             is_prefixed: connection.spec.prefix.unwrap_or(!is_system),
-            taken: taken.collect(),
+            taken: neighbours.map(|row| (row.kind, row.exposed_name.clone())).collect(),
         }
     }
 
     pub fn beside(connection: &connection::Model, catalog: &Catalog) -> Self {
-        Self::new(connection, catalog.tools_in(connection.environment_id).map(|tool| tool.row.exposed_name.clone()))
+        let offers = OfferKind::ALL.into_iter().flat_map(|kind| catalog.offers_in(connection.environment_id, kind));
+        Self::new(connection, offers.map(|tool| &tool.row))
     }
 
     /// Whoever had a name first keeps it.
-    pub fn name(&mut self, tool: &str) -> String {
+    pub fn name(&mut self, kind: OfferKind, tool: &str) -> String {
+        if kind.has_uri() {
+            return uri::qualified(&self.connection, tool);
+        }
         let mut name = self.joined(&self.connection, tool);
         let mut attempt = 0;
-        while name.len() > MAX_LENGTH || !name.chars().all(is_allowed) || self.taken.contains(&name) {
+        while name.len() > MAX_LENGTH || !name.chars().all(is_allowed) || self.taken.contains(&(kind, name.clone())) {
             name = self.shortened(tool, attempt);
             attempt += 1;
         }
-        self.taken.insert(name.clone());
+        self.taken.insert((kind, name.clone()));
         name
     }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::definition::Outline;
+use super::outline::Outline;
 use super::{LiveTool, Tool};
 use crate::access::{Caller, Right};
 use crate::database::rows::tool;
@@ -70,7 +70,7 @@ impl Gatehouse {
                 tool.full_name
             )));
         }
-        let proposed_class = Outline::read(held).map_err(Error::internal)?.proposed_class();
+        let proposed_class = Outline::read(tool.row.kind, held).map_err(Error::internal)?.proposed_class;
         let row = tool::Model {
             definition: held.into(),
             held_definition: None,

@@ -188,9 +188,10 @@ async fn rename_tools(change: &Change<'_>, connection: &connection::Model) -> Re
         .filter(tool::Column::EnvironmentId.eq(connection.environment_id));
     let (own, others): (Vec<_>, Vec<_>) =
         neighbours.all(&change.transaction).await?.into_iter().partition(|tool| tool.connection_id == connection.id);
-    let mut namer = Namer::new(connection, others.into_iter().map(|tool| tool.exposed_name));
+    let mut namer = Namer::new(connection, others.iter());
     for tool in own {
-        database::update(&change.transaction, tool::Model { exposed_name: namer.name(&tool.name), ..tool }).await?;
+        database::update(&change.transaction, tool::Model { exposed_name: namer.name(tool.kind, &tool.name), ..tool })
+            .await?;
     }
     Ok(())
 }

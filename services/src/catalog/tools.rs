@@ -9,10 +9,10 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::definition::Outline;
 use super::discovery::new_tool;
 use super::names::Namer;
-use super::{Connection, LiveTool, ToolClass};
+use super::outline::Outline;
+use super::{Connection, LiveTool, OfferKind, ToolClass};
 use crate::change::Change;
 use crate::database::rows::tool;
 use crate::database::{self};
@@ -43,6 +43,8 @@ pub struct Tool {
     pub organization: Named,
     pub environment: Named,
     pub connection: Named,
+    /// A list has a prompt or a resource template only while it is held.
+    pub kind: OfferKind,
     /// As its server calls it.
     pub name: String,
     /// As clients see it.
@@ -108,6 +110,11 @@ impl Resource for Tool {
         Facets { name, environment_id, connection_id, is_active: Some(tool.is_enabled()), policy_id: None }
     }
 
+    fn is_listed(tool: &Self::Row, snapshot: &Snapshot) -> bool {
+        let screening = snapshot.safeguards(tool.row.environment_id).screening.descriptions;
+        tool.is_tool() || (tool.row.is_offered && tool.held_version(screening).is_some())
+    }
+
     fn view(tool: &Self::Row, snapshot: &Snapshot) -> Self {
         let (row, definition) = (&tool.row, Object::parse(&tool.row.definition).unwrap_or_default());
         let screening = snapshot.safeguards(row.environment_id).screening.descriptions;
@@ -119,6 +126,7 @@ impl Resource for Tool {
             organization: snapshot.named(),
             environment: snapshot.named_environment(row.environment_id),
             connection: tool.connection.named(),
+            kind: row.kind,
             name: row.name.clone(),
             exposed_name: row.exposed_name.clone(),
             description: definition.read("description"),
@@ -153,6 +161,9 @@ impl Editable for Tool {
     type Input = ToolInput;
 
     async fn save(change: &mut Change<'_>, existing: Option<&Self::Row>, input: ToolInput) -> Result<ToolId> {
+        if let Some(other) = existing.filter(|existing| !existing.is_tool()) {
+            return Err(Error::Conflict(format!("a {} has no settings; policies decide who gets it", other.row.kind)));
+        }
         let before = change.before.clone();
         let connection_id = input.connection_id.or(existing.map(|tool| tool.row.connection_id));
         let connection = referred::<Connection>(&before, "connection_id", connection_id.map(|id| id.0))?;
@@ -200,7 +211,7 @@ async fn declare(
     let mut schema = schema.unwrap_or_default();
     schema.entry("type").or_insert("object".into());
     let definition = json!({"name": name, "inputSchema": schema}).to_string();
-    let outline = Outline::read(&definition)
+    let outline = Outline::read(OfferKind::Tool, &definition)
         .map_err(|problem| Error::invalid("schema_json", format!("this is no valid tool: {problem}")))?;
     let mut namer = Namer::beside(connection, &change.before.catalog);
     let row = tool::Model { is_offered: false, ..new_tool(connection, &outline, definition, &mut namer) };

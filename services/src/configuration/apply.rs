@@ -18,7 +18,7 @@ use crate::database::rows::environment;
 use crate::files::{Document, PolicySpec};
 use crate::ids::{AgentId, EnvironmentId, OrganizationId};
 use crate::models::{Provider, ProviderSpec};
-use crate::policies::{BindingScope, Policy, PolicyDraft, RuleAction, RulesJson, StoredRule};
+use crate::policies::{BindingScope, Policy, PolicyDraft, RulesJson, StoredRule};
 use crate::resource::{Editable, Named, Resource, find_named};
 use crate::safeguards::{Safeguards, Screening};
 use crate::snapshot::Snapshot;
@@ -122,7 +122,7 @@ impl Gatehouse {
 }
 
 fn overrides(snapshot: &Snapshot, environment: EnvironmentId) -> Vec<String> {
-    let here = snapshot.policies.set.overrides().into_iter().filter(|found| found.environment == environment);
+    let here = snapshot.policies.overrides().into_iter().filter(|found| found.environment == environment);
     here.map(|found| format!("\"{}\" overrides the organization's \"{}\"", found.rule, found.sets_aside)).collect()
 }
 
@@ -263,16 +263,24 @@ impl<'c, 'h> Applier<'c, 'h> {
             scopes.retain(|scope| *scope != BindingScope::NOBODY);
         }
         draft.replace_bindings([scopes, dangling].concat());
-        let PolicySpec { description, enabled, allow, approve, deny, rules, .. } = spec;
-        (draft.description, draft.enabled) = (description.unwrap_or_default(), enabled != Some(false));
-        let mut wanted = RulesJson { allow, approve, deny, ..RulesJson::default() }.into_rules()?;
-        for (place, rule) in rules.into_iter().enumerate() {
-            wanted.push(
-                StoredRule::new(RuleAction::ToolInvoke, rule)
-                    .map_err(|error| error.within(format!("rules[{place}]")))?,
-            );
+        (draft.description, draft.enabled) = (spec.description.unwrap_or_default(), spec.enabled != Some(false));
+        let lists = RulesJson {
+            allow: spec.allow,
+            approve: spec.approve,
+            deny: spec.deny,
+            allow_resources: spec.allow_resources,
+            approve_resources: spec.approve_resources,
+            deny_resources: spec.deny_resources,
+            allow_prompts: spec.allow_prompts,
+            approve_prompts: spec.approve_prompts,
+            deny_prompts: spec.deny_prompts,
+            description: None,
+        };
+        let mut wanted = lists.into_rules()?;
+        for (place, rule) in spec.rules.into_iter().enumerate() {
+            wanted.push(StoredRule::written(rule).map_err(|error| error.within(format!("rules[{place}]")))?);
         }
-        draft.replace_rules(|rule| rule.action == RuleAction::ToolInvoke, wanted);
+        draft.replace_rules(|rule| rule.action.kind().is_some(), wanted);
         draft.save(self.change, existing).await.map(drop)
     }
 

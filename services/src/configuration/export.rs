@@ -6,7 +6,8 @@ use super::EVERY_ENVIRONMENT;
 use crate::access::{Caller, Right};
 use crate::files::{Document, PolicySpec};
 use crate::ids::{EnvironmentId, OrganizationId};
-use crate::policies::{BindingScope, LivePolicy, RuleAction, RulesJson};
+use crate::policies::{BindingScope, LivePolicy, RulesJson};
+use crate::policy::RuleSpec;
 use crate::snapshot::Snapshot;
 use crate::{Gatehouse, Result};
 
@@ -52,15 +53,23 @@ impl Gatehouse {
 }
 
 fn policy_spec(policy: &LivePolicy, snapshot: &Snapshot, here: EnvironmentId) -> PolicySpec {
-    let RulesJson { allow, approve, deny, description, .. } = RulesJson::of(policy);
-    let rules = policy.rules.iter().filter(|rule| rule.action == RuleAction::ToolInvoke && !rule.spec.is_plain());
-    let rules = rules.map(|rule| rule.spec.0.clone()).collect();
+    let lists = RulesJson::of(policy);
+    let rules = policy.rules.iter().filter(|rule| !rule.spec.is_plain()).filter_map(|rule| {
+        Some(RuleSpec { tool: format!("{}{}", rule.action.kind()?.prefix(), rule.spec.tool), ..rule.spec.0.clone() })
+    });
+    let rules = rules.collect();
     let mut spec = PolicySpec {
-        description,
+        description: lists.description,
         enabled: (!policy.row.enabled).then_some(false),
-        allow,
-        approve,
-        deny,
+        allow: lists.allow,
+        approve: lists.approve,
+        deny: lists.deny,
+        allow_resources: lists.allow_resources,
+        approve_resources: lists.approve_resources,
+        deny_resources: lists.deny_resources,
+        allow_prompts: lists.allow_prompts,
+        approve_prompts: lists.approve_prompts,
+        deny_prompts: lists.deny_prompts,
         rules,
         ..PolicySpec::default()
     };

@@ -15,11 +15,11 @@ use super::apply::Applier;
 use crate::access::{Caller, Right, Role};
 use crate::audit::action;
 use crate::audit::entry::{Column, Entity};
-use crate::catalog::{Connection, ToolClass};
+use crate::catalog::{Connection, OfferKind};
 use crate::files::{ConnectionSpec, Document};
 use crate::gate::RefusalCode;
 use crate::ids::{AgentId, EnvironmentId, RunId, UserId};
-use crate::policy::{Arguments, Effect, Principal, ToolFacts, ToolRules};
+use crate::policy::{Arguments, Effect, Principal, ToolRules};
 use crate::resource::find_named;
 use crate::snapshot::Snapshot;
 use crate::time::Time;
@@ -78,6 +78,8 @@ struct Recorded<'a> {
     #[serde(borrow)]
     arguments: &'a RawValue,
     code: Option<RefusalCode>,
+    /// Of all but a tool's call.
+    method: Option<&'a str>,
     /// What policy said, where something else asked for the approval.
     policy: Option<Effect>,
     #[serde(default)]
@@ -199,10 +201,15 @@ impl Replay {
             // No policy would have saved a call that failed its schema or its limit.
             _ => recorded.code.filter(|code| *code == RefusalCode::PolicyDenied).map(|_| Effect::Deny)?,
         };
+        let kind = match recorded.method {
+            None => OfferKind::Tool,
+            Some("prompts/get" | "resources/read") => OfferKind::split(&tool).0,
+            Some(_) => return None,
+        };
         let (environment, draft) = (environment?, &self.draft);
         let rules = self.rules.entry(environment).or_default();
         if !rules.contains_key(&tool) {
-            rules.insert(tool.clone(), rules_for(draft, environment, &tool));
+            rules.insert(tool.clone(), rules_for(draft, environment, kind, &tool));
         }
         let decision = rules.get(&tool)?.decide(
             principal(draft, caller?, &subject),
@@ -226,16 +233,11 @@ impl Replay {
 }
 
 /// A tool that has gone since counts as a write.
-fn rules_for(draft: &Snapshot, environment: EnvironmentId, full_name: &str) -> ToolRules {
-    if let Some(tool) = draft.catalog.tools_in(environment).find(|tool| *tool.full_name == *full_name) {
+fn rules_for(draft: &Snapshot, environment: EnvironmentId, kind: OfferKind, full_name: &str) -> ToolRules {
+    if let Some(tool) = draft.catalog.offers_in(environment, kind).find(|tool| *tool.full_name == *full_name) {
         return tool.rules(draft).clone();
     }
-    let (connection, name) = full_name.split_once('/').unwrap_or_default();
-    draft.policies.set.rules_for(
-        environment,
-        draft.environment_name(environment),
-        &ToolFacts { connection, name, exposed_name: "", class: ToolClass::Write },
-    )
+    draft.rules_for(kind, environment, kind.facts_from(full_name.strip_prefix(kind.prefix()).unwrap_or(full_name)))
 }
 
 /// The caller with today's tags or role.

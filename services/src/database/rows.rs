@@ -6,7 +6,7 @@ use sea_orm::entity::prelude::*;
 use super::AsJson;
 use crate::access::{AgentProfile, Role, Stage, TokenScope};
 use crate::approvals::{ApprovalStatus, Request, Verdict};
-use crate::catalog::ToolClass;
+use crate::catalog::{OfferKind, ToolClass};
 use crate::costs::{Money, PriceTerms};
 use crate::files::{AgentSpec, ConnectionSpec};
 use crate::ids::*;
@@ -124,6 +124,7 @@ entities! {
         pub organization_id: OrganizationId,
         pub environment_id: EnvironmentId,
         pub connection_id: ConnectionId,
+        pub kind: OfferKind,
         pub name: String,
         pub exposed_name: String,
         /// As accepted. Empty for a new tool that is held.

@@ -204,6 +204,24 @@ pub struct PolicySpec {
     /// Patterns of tools to deny.
     #[serde(deserialize_with = "lenient::list", skip_serializing_if = "Vec::is_empty")]
     pub deny: Vec<String>,
+    /// Patterns of resources to allow.
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "Vec::is_empty")]
+    pub allow_resources: Vec<String>,
+    /// Patterns of resources that need a person's approval.
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "Vec::is_empty")]
+    pub approve_resources: Vec<String>,
+    /// Patterns of resources to deny.
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "Vec::is_empty")]
+    pub deny_resources: Vec<String>,
+    /// Patterns of prompts to allow.
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "Vec::is_empty")]
+    pub allow_prompts: Vec<String>,
+    /// Patterns of prompts that need a person's approval.
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "Vec::is_empty")]
+    pub approve_prompts: Vec<String>,
+    /// Patterns of prompts to deny.
+    #[serde(deserialize_with = "lenient::list", skip_serializing_if = "Vec::is_empty")]
+    pub deny_prompts: Vec<String>,
     /// Rules with argument constraints or conditions.
     #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<RuleSpec>,

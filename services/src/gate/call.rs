@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::{HeaderName, HeaderValue};
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::passage::Passage;
-use super::{Outcome, Requester};
+use super::{Action, Client, Outcome, Requester};
 use crate::audit::Companion;
 use crate::costs::Spend;
 use crate::ids::{ApprovalId, RunId};
@@ -18,13 +19,19 @@ use crate::{Error, Gatehouse, Result, json};
 
 #[derive(Default)]
 pub struct Call {
+    pub action: Action,
     /// The name that clients see, `connection/tool`, the tool's id, or a bare name that only one tool has.
+    /// Likewise of a prompt. Of a resource or a template, its URI.
     pub tool: String,
     pub arguments: Option<Box<RawValue>>,
     /// What the upstream should get in `_meta`.
     pub meta: Option<Box<RawValue>>,
     /// Gets the `params` of each progress notification.
     pub progress: Option<mpsc::Sender<String>>,
+    /// Without one, the upstream's questions are refused and its log messages dropped.
+    pub client: Option<Client>,
+    /// The `Mcp-Param-*` headers that came with it, if its protocol has them. They must agree with the arguments.
+    pub param_headers: Option<Vec<(HeaderName, HeaderValue)>>,
     /// Dropping the call's future does not cancel it; this does.
     pub cancel: CancellationToken,
     /// With this, a call that needs approval waits a while for it, or until this is cancelled.
@@ -52,6 +59,10 @@ pub(crate) trait Escort: Send + Sync {
 }
 
 impl Call {
+    pub fn of_resource(action: Action, uri: String) -> Self {
+        Self { action, arguments: Some(json::raw(&serde_json::json!({"uri": uri}))), tool: uri, ..Self::default() }
+    }
+
     pub(super) fn arguments(&self) -> &RawValue {
         self.arguments.as_deref().unwrap_or(json::empty_object())
     }

@@ -1,4 +1,4 @@
-//! What the gate would do, without doing it: the list of tools, and dry runs.
+//! What the gate would do, without doing it.
 
 use std::sync::Arc;
 
@@ -7,12 +7,11 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::judge::{Cleared, Judge};
-use super::{Place, Refusal, RefusalCode, Requester};
-use crate::access::{Caller, Right, TokenScope};
-use crate::catalog::{LiveTool, ToolClass};
+use super::{Place, Refusal, RefusalCode};
+use crate::access::{Caller, Right};
+use crate::catalog::{LiveTool, OfferKind, ToolClass};
 use crate::ids::RuleId;
 use crate::policy::{Decision, Effect};
-use crate::protocol::Revision;
 use crate::{Gatehouse, Result};
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -33,25 +32,8 @@ pub struct Explanation {
 }
 
 impl Gatehouse {
-    /// The definitions of the tools that the caller may call, as one JSON array. No upstream is asked.
-    pub async fn list_tools(&self, requester: &Requester, revision: Revision) -> Result<String> {
-        let tools = self.visible_tools(requester).await?;
-        Ok(format!("[{}]", tools.iter().map(|tool| tool.listing(revision)).collect::<Vec<_>>().join(",")))
-    }
-
-    pub(crate) async fn visible_tools(&self, requester: &Requester) -> Result<Vec<Arc<LiveTool>>> {
-        requester.require_scope(TokenScope::Tools)?;
-        let snapshot = self.fresh_snapshot(requester.organization).await?;
-        let judge = Judge { house: self, snapshot: &snapshot, requester, who: &requester.in_snapshot(&snapshot)? };
-        Ok(snapshot
-            .catalog
-            .tools_in(requester.environment)
-            .filter(|tool| judge.listing(tool).is_ok())
-            .cloned()
-            .collect())
-    }
-
     /// With no arguments, the schema is left out and the rules see an empty object. Limits are not counted.
+    /// `tool` may also be `prompt:NAME` or `resource:URI`.
     pub async fn explain(
         &self,
         caller: Caller,
@@ -62,7 +44,8 @@ impl Gatehouse {
         let requester = &self.requester_with(caller, place, Right::Explain).await?;
         let snapshot = self.authorize(&requester.caller, requester.organization, Right::Explain).await?;
         let judge = Judge { house: self, snapshot: &snapshot, requester, who: &requester.in_snapshot(&snapshot)? };
-        Ok(judge.explain(judge.find_tool(tool), arguments).await)
+        let (kind, name) = OfferKind::split(tool);
+        Ok(judge.explain(judge.find(kind, name).as_deref().map_err(Refusal::clone), arguments).await)
     }
 
     /// `explain` with no arguments, for every tool of the environment.
@@ -78,8 +61,8 @@ impl Gatehouse {
     }
 }
 
-impl<'a> Judge<'a> {
-    async fn explain(&self, tool: Result<&'a Arc<LiveTool>, Refusal>, arguments: Option<&RawValue>) -> Explanation {
+impl Judge<'_> {
+    async fn explain(&self, tool: Result<&Arc<LiveTool>, Refusal>, arguments: Option<&RawValue>) -> Explanation {
         let judged = match tool.clone() {
             Ok(tool) => self.call(tool, arguments).await,
             Err(refusal) => Err(refusal),

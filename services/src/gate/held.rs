@@ -215,7 +215,7 @@ impl Passage<'_> {
 
     async fn execute(&mut self, judge: &Judge<'_>, tool: &LiveTool, cleared: Cleared, row: &Model) -> Result<Turn> {
         let house = self.house;
-        if let Some(flaw) = self.flaw_in_approval(judge, &cleared, row).await? {
+        if let Some(flaw) = self.flaw_in_approval(judge, tool, &cleared, row).await? {
             house.cancel_request(row, "system", &flaw, Some(house.seal_outcome(row, &ended(&flaw)))).await?;
             // The call itself may be fine, and then it asks anew.
             if !self.holding.is_fixed {
@@ -266,7 +266,17 @@ impl Passage<'_> {
     }
 
     /// Why an approval that was good when it was given is no longer.
-    async fn flaw_in_approval(&self, judge: &Judge<'_>, cleared: &Cleared, row: &Model) -> Result<Option<String>> {
+    async fn flaw_in_approval(
+        &self,
+        judge: &Judge<'_>,
+        tool: &LiveTool,
+        cleared: &Cleared,
+        row: &Model,
+    ) -> Result<Option<String>> {
+        // A URI may have passed to another server meanwhile.
+        if row.request.tool_id != tool.row.id {
+            return Ok(Some(format!("The approval is for {}, and the call now leads elsewhere.", row.request.tool)));
+        }
         // A step has no credential: its run is what vouches for it, in the call's escort.
         if !row.request.origin.is_step()
             && let Err(flaw) = self.house.asker_of(row, judge.snapshot).await?

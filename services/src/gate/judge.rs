@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::requester::Who;
 use super::{Refusal, RefusalCode, Requester};
 use crate::Gatehouse;
-use crate::catalog::{LiveTool, Target, ToolClass};
+use crate::catalog::{LiveTool, OfferKind, Target, ToolClass};
 use crate::costs::{Budgets, Money};
 use crate::policy::{Arguments, Decision, Effect, Principal, Terms};
 use crate::safeguards::{Finding, Label, Reading, Screening, ScreeningMode, screen};
@@ -40,21 +40,8 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn find_tool(&self, name: &str) -> Result<&'a Arc<LiveTool>, Refusal> {
-        let (catalog, environment) = (&self.snapshot.catalog, self.requester.environment);
-        if let Some(tool) = catalog.exposed_as(environment, name) {
-            return Ok(tool);
-        }
-        let reason = match catalog.also_known_as(environment, name).as_slice() {
-            [tool] => return Ok(tool),
-            [] => "No tool has this name. List the tools to see those that you may call.",
-            _ => "Several servers offer a tool of this name. Use its full name from the list of tools.",
-        };
-        Err(Refusal::new(RefusalCode::UnknownTool, format!("Unknown tool \"{name:.128}\". {reason}")))
-    }
-
     /// Whether the caller sees the tool at all. One that is allowed only for some arguments is seen.
-    pub fn listing(&self, tool: &'a LiveTool) -> Result<&'a Arc<Upstream>, Refusal> {
+    pub fn listing<'t>(&self, tool: &'t LiveTool) -> Result<&'t Arc<Upstream>, Refusal> {
         let switches = [
             ("this organization", self.snapshot.id().0),
             ("this agent", self.who.id),
@@ -75,6 +62,9 @@ impl<'a> Judge<'a> {
         }
         let rules = tool.rules(self.snapshot);
         match self.requester.step() {
+            Some(_) if !tool.is_tool() => {
+                return Err(Refusal::new(RefusalCode::PolicyDenied, "A plan grants its steps only tools."));
+            }
             Some(step) => {
                 step.grant_for(tool).map_err(|reason| Refusal::new(RefusalCode::PolicyDenied, reason))?;
                 rules.always_denied(self.who.principal).map_or(Ok(()), Err)
@@ -89,8 +79,17 @@ impl<'a> Judge<'a> {
     }
 
     /// A dry run may leave the arguments out. The schema is then skipped, and the rules see an empty object.
-    pub async fn call(&self, tool: &'a LiveTool, arguments: Option<&RawValue>) -> Result<Cleared, Refusal> {
-        let mut cleared = self.by_rules(tool, arguments)?;
+    pub async fn call(&self, tool: &LiveTool, arguments: Option<&RawValue>) -> Result<Cleared, Refusal> {
+        self.begin(tool, arguments, self.by_rules(tool, arguments)?).await
+    }
+
+    /// What follows the rules for a call that has not been sent yet.
+    async fn begin(
+        &self,
+        tool: &LiveTool,
+        arguments: Option<&RawValue>,
+        mut cleared: Cleared,
+    ) -> Result<Cleared, Refusal> {
         if tool.connection.is_personal() {
             let own = self.house.personal_upstream(
                 &self.requester.caller,
@@ -100,7 +99,6 @@ impl<'a> Judge<'a> {
             );
             cleared.upstream = own.map_err(|why| Refusal::new(RefusalCode::ToolUnavailable, why))?;
         }
-        let unreadable = |error: crate::Error| (error.log_cause(), Refusal::unrecorded()).1;
         if cleared.budgets.has_limit()
             && let Some(objection) = Box::pin(cleared.budgets.objection(&self.house.database.reader, cleared.price))
                 .await
@@ -108,6 +106,31 @@ impl<'a> Judge<'a> {
         {
             return Err(Refusal::new(RefusalCode::BudgetExceeded, objection));
         }
+        self.weigh(tool, arguments, cleared).await
+    }
+
+    /// For a call that goes on after a question. It has its share of the budget already.
+    pub async fn sequel(&self, tool: &LiveTool, arguments: &RawValue) -> Result<Cleared, Refusal> {
+        self.weigh(tool, Some(arguments), self.by_rules(tool, Some(arguments))?).await
+    }
+
+    /// For a completion or a subscription. The rules see no arguments, and must allow outright.
+    pub async fn incidental(&self, tool: &LiveTool, arguments: &RawValue) -> Result<Cleared, Refusal> {
+        let cleared = self.begin(tool, Some(arguments), self.by_rules(tool, None)?).await?;
+        if !cleared.needs_approval() {
+            return Ok(cleared);
+        }
+        let message = format!("{} A completion or a subscription cannot be approved.", cleared.why_approval());
+        Err(Refusal { rule: cleared.rule().map(Into::into), ..Refusal::new(RefusalCode::PolicyDenied, message) })
+    }
+
+    /// Screening and flow control.
+    async fn weigh(
+        &self,
+        tool: &LiveTool,
+        arguments: Option<&RawValue>,
+        mut cleared: Cleared,
+    ) -> Result<Cleared, Refusal> {
         let screening = self.screening();
         cleared.findings = arguments.map(|arguments| screen(arguments.get(), screening.requests)).unwrap_or_default();
         if !cleared.findings.is_empty() {
@@ -149,20 +172,23 @@ impl<'a> Judge<'a> {
         self.snapshot.safeguards(self.requester.environment).screening
     }
 
-    fn by_rules(&self, tool: &'a LiveTool, given: Option<&RawValue>) -> Result<Cleared, Refusal> {
+    pub fn by_rules(&self, tool: &LiveTool, given: Option<&RawValue>) -> Result<Cleared, Refusal> {
         // First, so that a caller learns nothing of a hidden tool's schema.
         let upstream = self.listing(tool)?.clone();
         let invalid = |problem| {
             Refusal::new(RefusalCode::InvalidArguments, format!("Invalid arguments for {}: {problem}.", tool.full_name))
         };
+        // However the caller named a resource, the rules see the URI that its server will get.
+        let own_uri = || serde_json::from_str(&tool.row.definition).ok();
+        let given = if tool.row.kind == OfferKind::Resource { own_uri() } else { given };
         let arguments = given.map(Arguments::parse).transpose().map_err(invalid)?.unwrap_or_default();
-        let schema = tool.schema().map_err(|problem| {
+        let schema = tool.schema().transpose().map_err(|problem| {
             Refusal::new(
                 RefusalCode::ToolUnavailable,
                 format!("{} is unavailable: its input schema is not valid: {problem:.300}.", tool.full_name),
             )
         })?;
-        given.map_or(Ok(()), |_| schema.check(arguments.value())).map_err(invalid)?;
+        given.and(schema).map_or(Ok(()), |schema| schema.check(arguments.value())).map_err(invalid)?;
         let (rules, now) = (tool.rules(self.snapshot), Timestamp::now());
         let (decision, grant) = match self.requester.step() {
             Some(step) => {
@@ -194,17 +220,22 @@ impl<'a> Judge<'a> {
             upstream,
             decision,
             grant,
-            price: self.snapshot.price_of_call(&tool.full_name, now.into()),
+            price: if tool.is_tool() { self.snapshot.price_of_call(&tool.full_name, now.into()) } else { Money::ZERO },
             budgets: Budgets::of(self.snapshot, Some(self.who.id), now.into()),
             concerns: Vec::new(),
             findings: Vec::new(),
-            mirrored_arguments: schema.mirrors.headers(arguments.value()),
+            mirrored_arguments: schema.map(|schema| schema.mirrors.headers(arguments.value())).unwrap_or_default(),
         })
     }
 
     fn principals(&self) -> impl Iterator<Item = Principal<'a>> {
         std::iter::once(self.who.principal).chain(self.who.unnarrowed)
     }
+}
+
+fn unreadable(error: crate::Error) -> Refusal {
+    error.log_cause();
+    Refusal::unrecorded()
 }
 
 impl Cleared {

@@ -151,6 +151,10 @@ impl Outcome {
                 Self::Error(error.to_json())
             }
             result => result.marked("gatehouse/shared", &true).edited(|result| {
+                // A resource or a prompt has no place for words, and reading twice does no harm.
+                if result.get("contents").or(result.get("messages")).is_some() && result.get("content").is_none() {
+                    return;
+                }
                 let mut blocks: Vec<Box<RawValue>> = result.read("content").unwrap_or_default();
                 blocks.push(json::raw(&json!({"type": "text", "text": NOTE})));
                 result.write("content", &blocks);
@@ -158,7 +162,7 @@ impl Outcome {
         }
     }
 
-    fn edited(self, edit: impl FnOnce(&mut Object)) -> Self {
+    pub(super) fn edited(self, edit: impl FnOnce(&mut Object)) -> Self {
         let Self::Result { json, is_error } = self else { return self };
         let mut result = Object::parse(&json).unwrap_or_default();
         edit(&mut result);
@@ -186,6 +190,6 @@ fn is_error(result: &str) -> Result<bool, &'static str> {
     let result = Object::parse(result).ok_or("sent a result that is not an object")?;
     match result.get("resultType").map(RawValue::get) {
         None | Some("\"complete\"") => Ok(result.read("isError") == Some(true)),
-        Some(_) => Err("asked for input or returned a task, which Gatehouse does not relay"),
+        Some(_) => Err("returned a task or another kind of result that Gatehouse does not relay"),
     }
 }

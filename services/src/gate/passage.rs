@@ -6,26 +6,23 @@ use std::time::Duration;
 use serde_json::value::RawValue;
 
 use super::Escort;
+use super::course::Course;
 use super::held::Holding;
 use super::judge::{Cleared, Judge};
 use super::limits::Slot;
-use super::{Call, CallReport, Outcome, Permit, Refusal, RefusalCode, Requester};
-use crate::access::TokenScope;
+use super::{Action, Call, CallReport, Outcome, Refusal, RefusalCode, Requester};
 use crate::audit::{Companion, Entry, Payload, Recorded, action};
-use crate::catalog::{LiveTool, Target};
+use crate::catalog::{LiveTool, OfferKind, Target};
 use crate::costs::{FirstCall, Money, Spend};
 use crate::ids::RunId;
 use crate::policy::Effect;
 use crate::safeguards::{Exposure, Finding, Label, Reading, ScreeningMode};
 use crate::snapshot::Snapshot;
 use crate::time::Time;
-use crate::upstream::ProgressSender;
 use crate::{Gatehouse, Result};
 
 /// Each further attempt needs something to change in the moment between deciding and committing.
-const MAX_DECISIONS: usize = 50;
-/// A call that comes just after a start waits this long for its server's first listing.
-const DISCOVERY_PATIENCE: Duration = Duration::from_secs(5);
+pub const MAX_DECISIONS: usize = 50;
 
 /// A plan may wait days for a person, and must not forget meanwhile what it has read.
 const LONGEST_RUN: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -95,15 +92,16 @@ impl<'a> Passage<'a> {
 
     pub async fn run(mut self) -> Result<CallReport> {
         let Self { house, requester, call, .. } = self;
-        let mut snapshot = house.snapshot_knowing(requester, &call.tool).await?;
+        let mut snapshot = house.snapshot_knowing(requester, call).await?;
         let mut decisions = 0;
         loop {
             decisions += 1;
             let who = requester.in_snapshot(&snapshot)?;
             let judge = Judge { house, snapshot: &snapshot, requester, who: &who };
-            let found = judge.find_tool(&call.tool);
-            let tool = found.as_ref().ok().map(|tool| tool.as_ref());
-            let outcome = match self.turn(&judge, found.clone().map(AsRef::as_ref)).await? {
+            let found = judge.find(call.action.kind(), &call.tool);
+            let found = found.as_deref().map(Arc::as_ref).map_err(Refusal::clone);
+            let tool = found.as_ref().ok().copied();
+            let outcome = match self.turn(&judge, found).await? {
                 Turn::Over(outcome) => outcome,
                 Turn::Again if decisions == MAX_DECISIONS => Outcome::Refused(Refusal::unrecorded()),
                 Turn::Again => {
@@ -132,12 +130,17 @@ impl<'a> Passage<'a> {
                 return Box::pin(self.through_approval(judge, tool, cleared)).await;
             }
             Ok((tool, cleared)) => {
-                if judge.snapshot.asked.includes(judge.who.id, tool.row.id)
+                if !self.call.action.is_incidental()
+                    && judge.snapshot.asked.includes(judge.who.id, tool.row.id)
                     && Box::pin(self.settles_earlier_request(judge, tool)).await?
                 {
                     return Ok(Turn::Again);
                 }
-                if cleared.budgets.has_limit() && !tool.definition.forecast.is_known() && self.first_call.is_none() {
+                if cleared.budgets.has_limit()
+                    && tool.is_tool()
+                    && !tool.definition.forecast.is_known()
+                    && self.first_call.is_none()
+                {
                     let turn = tokio::time::timeout(cleared.upstream.timeout, tool.definition.forecast.take_turn());
                     let turn = Box::pin(self.call.cancel.run_until_cancelled(turn)).await;
                     self.first_call = Some(turn.and_then(|turn| turn.ok()?));
@@ -159,10 +162,20 @@ impl<'a> Passage<'a> {
         found: Result<&'j LiveTool, Refusal>,
     ) -> Result<(&'j LiveTool, Cleared), Refusal> {
         self.requester
-            .require_scope(TokenScope::Run)
+            .require_scope(self.call.action.kind().scope_to_use())
             .map_err(|error| Refusal::new(RefusalCode::InsufficientScope, error.to_string()))?;
-        let tool = found?;
-        Ok((tool, judge.call(tool, Some(self.call.arguments())).await?))
+        let (tool, call) = (found?, self.call);
+        if call.action.is_incidental() {
+            return Ok((tool, Box::pin(judge.incidental(tool, call.arguments())).await?));
+        }
+        let cleared = judge.call(tool, Some(call.arguments())).await?;
+        if let (Some(sent), Some(Ok(schema))) = (&call.param_headers, tool.schema())
+            && let Some(header) = schema.mirrors.mismatch(&cleared.mirrored_arguments, sent)
+        {
+            let message = format!("The {header} header is missing, or differs from its argument.");
+            return Err(Refusal::new(RefusalCode::HeaderMismatch, message));
+        }
+        Ok((tool, cleared))
     }
 
     async fn send_now(&mut self, judge: &Judge<'_>, tool: &LiveTool, cleared: Cleared, slot: Slot) -> Result<Turn> {
@@ -188,9 +201,9 @@ impl<'a> Passage<'a> {
         Ok(())
     }
 
-    /// The only place where a permit is made.
+    /// The only place where a call's course begins.
     pub async fn send(&mut self, judge: &Judge<'_>, departure: Departure<'_>) -> Result<Arrival, Turn> {
-        let (house, requester, call) = (self.house, self.requester, self.call);
+        let (house, call) = (self.house, self.call);
         let Departure { tool, arguments, cleared, entry, slot, claim } = departure;
         // With the decision and not the result, because progress and errors carry content too.
         let exposure =
@@ -212,14 +225,11 @@ impl<'a> Passage<'a> {
         }
         drop(turn);
 
-        let (redactor, sent_at) = (&judge.snapshot.catalog.redactor, Time::now());
-        let progress = call.progress.clone().map(|frames| ProgressSender { frames, redactor: redactor.clone() });
-        let permit =
-            Permit { requester, call, tool, arguments, mirrored_arguments: &cleared.mirrored_arguments, progress };
-        let answer = call.cancel.run_until_cancelled(cleared.upstream.send(permit)).await;
+        let sent_at = Time::now();
+        let course = Course { passage: self, judge, tool, arguments, cleared: &cleared, header: &header };
+        let outcome = call.cancel.run_until_cancelled(course.run()).await.unwrap_or_else(|| course.outcome(None));
         drop(slot);
 
-        let outcome = Outcome::of(answer, &tool.connection.row.name, redactor);
         let spend = spend_on(&outcome, tool, cleared.price, judge.snapshot, sent_at);
         self.spend = spend.clone().unwrap_or_default();
         let mode = judge.screening().results;
@@ -238,7 +248,7 @@ impl<'a> Passage<'a> {
         })
     }
 
-    fn exposure(
+    pub fn exposure(
         &self,
         judge: &Judge,
         tool: &LiveTool,
@@ -249,7 +259,7 @@ impl<'a> Passage<'a> {
         self.house.exposures.of(
             self.requester.organization,
             judge.who.id,
-            &tool.full_name,
+            &tool.source(),
             readings,
             lasts_beyond_the_hour,
         )
@@ -299,7 +309,11 @@ impl<'a> Passage<'a> {
     }
 
     pub fn opening_payload(&self, judge: &Judge, tool: Option<&LiveTool>, findings: &[Finding]) -> Payload {
-        let payload = Payload::new().with("tool_id", &tool.map(|tool| tool.row.id));
+        let stored = tool.filter(|tool| tool.row.kind != OfferKind::Resource);
+        let mut payload = Payload::new().with("tool_id", &stored.map(|tool| tool.row.id));
+        if !matches!(self.call.action, Action::CallTool) {
+            payload = payload.with("method", &self.call.action.method());
+        }
         payload
             .with_redacted("arguments", self.call.arguments().get(), &judge.snapshot.catalog.redactor)
             .with_any("findings", findings)
@@ -307,7 +321,10 @@ impl<'a> Passage<'a> {
 
     fn opening_entry(&self, judge: &Judge, tool: Option<&LiveTool>, action: &str, payload: Payload) -> Entry {
         let target = tool.map_or_else(
-            || judge.snapshot.catalog.redactor.text(&self.call.tool),
+            || {
+                std::borrow::Cow::from(self.call.action.kind().prefix())
+                    + judge.snapshot.catalog.redactor.text(&self.call.tool)
+            },
             |tool| tool.full_name.as_ref().into(),
         );
         let draft = Entry::draft(self.requester.organization, &judge.who.party, action, &target, payload);
@@ -325,7 +342,7 @@ fn spend_on(outcome: &Outcome, tool: &LiveTool, price: Money, snapshot: &Snapsho
     let reported = match outcome {
         Outcome::Refused(refusal) if !refusal.code.may_have_run() => return None,
         // Behind a connection to this gateway, the inner call has been counted.
-        Outcome::Result { json, .. } if tool.connection.target != Target::ThisGateway => {
+        Outcome::Result { json, .. } if tool.is_tool() && tool.connection.target != Target::ThisGateway => {
             Spend::reported_in(json, snapshot, at)
         }
         _ => None,
@@ -334,23 +351,4 @@ fn spend_on(outcome: &Outcome, tool: &LiveTool, price: Money, snapshot: &Snapsho
         tool.definition.forecast.learn(reported.as_ref().map(Spend::cost));
     }
     (reported.is_some() || price > Money::ZERO).then(|| Spend { call_cost: price, ..reported.unwrap_or_default() })
-}
-
-impl Gatehouse {
-    async fn snapshot_knowing(&self, requester: &Requester, tool: &str) -> Result<Arc<Snapshot>> {
-        let snapshot = self.snapshot_for_calls(requester.organization).await?;
-        let is_its_server = |name: &str| tool.strip_prefix(name).is_some_and(|rest| rest.starts_with(['/', '_']));
-        let known = snapshot.catalog.exposed_as(requester.environment, tool).map(|tool| &tool.connection);
-        if known.is_some_and(|connection| connection.is_known()) {
-            return Ok(snapshot);
-        }
-        // Also for a stored tool: the server may have changed it while Gatehouse was not running.
-        let connections = snapshot
-            .catalog
-            .connections
-            .values()
-            .filter(|it| it.row.environment_id == requester.environment && is_its_server(&it.row.name));
-        Box::pin(Self::until_discovered(known.into_iter().chain(connections), DISCOVERY_PATIENCE)).await;
-        self.snapshot_for_calls(requester.organization).await
-    }
 }

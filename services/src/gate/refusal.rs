@@ -42,6 +42,8 @@ pub enum RefusalCode {
     UnknownTool,
     ToolUnavailable,
     InvalidArguments,
+    /// An `Mcp-Param-*` header differs from its argument.
+    HeaderMismatch,
     PolicyDenied,
     /// Screening stopped the arguments.
     Screened,
@@ -62,13 +64,20 @@ pub enum RefusalCode {
     Cancelled,
     StillRunning,
     ResultWithheld,
+    /// It was stopped at a question of its server.
+    Interrupted,
 }
 
 impl RefusalCode {
     pub(crate) fn may_have_run(self) -> bool {
         matches!(
             self,
-            Self::OutcomeUnknown | Self::Timeout | Self::Cancelled | Self::StillRunning | Self::ResultWithheld
+            Self::OutcomeUnknown
+                | Self::Timeout
+                | Self::Cancelled
+                | Self::StillRunning
+                | Self::ResultWithheld
+                | Self::Interrupted
         )
     }
 }

@@ -8,11 +8,13 @@ use serde_json::value::RawValue;
 
 use super::held::{Holding, ended};
 use super::passage::Passage;
-use super::{Call, CallReport, Outcome, Requester};
+use super::{Action, Call, CallReport, Outcome, Requester};
 use crate::access::{Caller, Right, TokenScope};
 use crate::approvals::ApprovalStatus;
+use crate::catalog::OfferKind;
 use crate::database::rows::approval::Model;
 use crate::ids::{ApprovalId, OrganizationId};
+use crate::json::Object;
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result};
 
@@ -116,7 +118,8 @@ impl Gatehouse {
         row: &Model,
         executor: Option<Arc<str>>,
     ) -> Result<impl Future<Output = Result<CallReport>> + use<>> {
-        let requester = match self.asker_of(row, &*self.fresh_snapshot(row.organization_id).await?).await? {
+        let snapshot = self.fresh_snapshot(row.organization_id).await?;
+        let requester = match self.asker_of(row, &snapshot).await? {
             Ok(requester) => Requester { parent_run: row.request.parent_run_id, ..requester },
             Err(flaw) => {
                 self.cancel_request(row, "system", &flaw, Some(self.seal_outcome(row, &ended(&flaw)))).await?;
@@ -125,7 +128,13 @@ impl Gatehouse {
         };
         let arguments = RawValue::from_string(self.request_contents(row).await?.0.expose_secret().into())
             .map_err(Error::internal)?;
-        let call = Call { tool: row.request.tool_id.to_string(), arguments: Some(arguments), ..Call::default() };
+        let stored = snapshot.catalog.tools.get(&row.request.tool_id);
+        let kind = stored.map_or_else(|| OfferKind::split(&row.request.tool).0, |tool| tool.row.kind);
+        let tool = match kind {
+            OfferKind::Resource => Object::parse(arguments.get()).and_then(|it| it.read("uri")).unwrap_or_default(),
+            _ => row.request.tool_id.to_string(),
+        };
+        let call = Call { action: Action::using(kind), tool, arguments: Some(arguments), ..Call::default() };
         let (house, holding) = (self.clone(), Holding::of_request(row.id, executor));
         Ok(self.detach(async move {
             let mut passage = Passage::new(&house, &requester, &call);

@@ -50,7 +50,7 @@ impl BindingScope {
             Self::Agent(id) => snapshot.agents.contains_key(&id),
             Self::User(id) => snapshot.roles.contains_key(&id),
             Self::Environment(id) => snapshot.environments.contains_key(&id),
-            Self::Tool(id) => snapshot.catalog.tools.contains_key(&id),
+            Self::Tool(id) => snapshot.catalog.tools.get(&id).is_some_and(|tool| tool.is_tool()),
             Self::Role(_) | Self::Organization => true,
         }
     }

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{BindingScope, LivePolicy, Policy, RuleAction};
 use crate::Result;
+use crate::catalog::OfferKind;
 use crate::change::Change;
 use crate::database::AsJson;
 use crate::database::rows::{policy, policy_binding, policy_rule};
@@ -45,8 +46,19 @@ impl StoredRule {
     /// Refuses a rule that could not be enforced. An error's field is relative to the rule.
     pub fn new(action: RuleAction, spec: RuleSpec) -> Result<Self> {
         let id = RuleId::generate();
-        Rule::compile(id, "", &spec)?;
+        Rule::compile_for(action.kind().unwrap_or_default(), id, "", &spec)?;
         Ok(Self { id, action, spec })
+    }
+
+    /// A rule as a file spells it, where the pattern's prefix tells what it is for.
+    pub fn written(spec: RuleSpec) -> Result<Self> {
+        let (kind, pattern) = OfferKind::split(&spec.tool);
+        let action = match kind {
+            OfferKind::Tool => RuleAction::ToolInvoke,
+            OfferKind::Prompt => RuleAction::PromptInvoke,
+            OfferKind::Resource | OfferKind::ResourceTemplate => RuleAction::ResourceRead,
+        };
+        Self::new(action, RuleSpec { tool: pattern.into(), ..spec.clone() })
     }
 }
 

@@ -7,10 +7,10 @@ use uuid::Uuid;
 
 use super::{PolicyBinding, PolicyRule, RuleAction};
 use crate::access::{Agent, ApiKey, Caller, LiveAgent, Member, Right, Role};
-use crate::catalog::{Tool, ToolClass};
+use crate::catalog::{OfferKind, Tool};
 use crate::ids::{AgentId, EnvironmentId, OrganizationId, RuleId, ToolId};
 use crate::json::Object;
-use crate::policy::{Arguments, Decision, Effect, Principal, ToolFacts};
+use crate::policy::{Arguments, Decision, Effect, Principal};
 use crate::resource::{Resource, find_named, referred};
 use crate::snapshot::Snapshot;
 use crate::{Error, Gatehouse, Result, json};
@@ -19,7 +19,7 @@ use crate::{Error, Gatehouse, Result, json};
 #[serde(deny_unknown_fields)]
 pub struct Question {
     pub action: RuleAction,
-    /// `tool:NAME` or `tool:CONNECTION/NAME`. The tool need not exist.
+    /// `tool:NAME`, `prompt:NAME` or `resource:URI`, each with or without `CONNECTION/`. It need not exist.
     pub target: String,
     /// As the audit log names callers: `agent:NAME@ORG/ENV` (or `agent:NAME`), `user:EMAIL` or `key:NAME`.
     /// With neither this nor `agent_id`, an agent that no policy names.
@@ -77,15 +77,15 @@ impl Gatehouse {
 
 fn decide(snapshot: &Snapshot, question: &Question) -> Result<Decision> {
     let name = question.action.pattern(&question.target)?;
-    if question.action != RuleAction::ToolInvoke {
+    let Some(kind) = question.action.kind() else {
         return Ok(Decision {
             effect: Effect::Deny,
             rule: None,
-            reason: Some("Gatehouse relays only tools.".into()),
+            reason: Some("MCP has no such action, so nobody can take it.".into()),
             set_aside: Vec::new(),
             approval_rules: Vec::new(),
         });
-    }
+    };
     let tool = question.tool_id.map(|id| referred::<Tool>(snapshot, "tool_id", Some(id.0))).transpose()?;
     let named = question.environment_id.or(tool.map(|tool| tool.row.environment_id));
     let (principal, environment) = caller(snapshot, question, snapshot.home(None, named)?)?;
@@ -98,22 +98,14 @@ fn decide(snapshot: &Snapshot, question: &Question) -> Result<Decision> {
         question.context.as_ref().and_then(|context| Object::parse(context.get())?.read::<Box<RawValue>>("args"));
     let arguments = Arguments::parse(arguments.as_deref().unwrap_or(json::empty_object()))
         .map_err(|problem| Error::invalid("context.args", problem))?;
-    let aliases = snapshot.catalog.also_known_as(environment, name);
-    let known = tool
-        .or(snapshot.catalog.exposed_as(environment, name))
-        .or(aliases.first().copied().filter(|_| aliases.len() == 1));
+    let named = match kind {
+        OfferKind::Resource => snapshot.catalog.resources_named(environment, name),
+        _ => snapshot.catalog.named(environment, kind, name).into_iter().cloned().collect(),
+    };
     let now = jiff::Timestamp::now();
-    Ok(match known {
-        Some(tool) => tool.rules(snapshot).decide(principal, &arguments, now),
-        None => {
-            let (connection, name) = name.split_once('/').unwrap_or(("", name));
-            let facts = ToolFacts { connection, name, exposed_name: "", class: ToolClass::Write };
-            snapshot
-                .policies
-                .set
-                .rules_for(environment, snapshot.environment_name(environment), &facts)
-                .decide(principal, &arguments, now)
-        }
+    Ok(match tool.or(named.first().filter(|_| named.len() == 1)) {
+        Some(known) => known.rules(snapshot).decide(principal, &arguments, now),
+        None => snapshot.rules_for(kind, environment, kind.facts_from(name)).decide(principal, &arguments, now),
     })
 }
 

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use sea_orm::ConnectionTrait;
 
-use super::{BindingScope, RuleAction};
+use super::BindingScope;
 use crate::Result;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, OfferKind};
 use crate::database::owned_by;
 use crate::database::rows::{policy, policy_binding, policy_rule};
-use crate::ids::{BindingId, OrganizationId, PolicyId, RuleId};
-use crate::policy::{Binding, Place, PolicySet, Rule};
-use crate::snapshot::by_id;
+use crate::ids::{BindingId, EnvironmentId, OrganizationId, PolicyId, RuleId};
+use crate::policy::{Binding, Override, Place, PolicySet, Rule, ToolFacts, ToolRules};
+use crate::protocol::uri;
+use crate::snapshot::{Snapshot, by_id};
 
 pub struct Policies {
     pub all: BTreeMap<PolicyId, LivePolicy>,
@@ -19,13 +20,15 @@ pub struct Policies {
     pub bindings: BTreeMap<BindingId, policy_binding::Model>,
     /// The enabled policies' rules for tools.
     pub set: PolicySet,
+    for_prompts: PolicySet,
+    for_resources: PolicySet,
 }
 
 pub struct LivePolicy {
     pub(crate) row: policy::Model,
     pub(crate) rules: Vec<policy_rule::Model>,
     pub(crate) bindings: Vec<policy_binding::Model>,
-    compiled: Vec<Rule>,
+    compiled: Vec<(OfferKind, Rule)>,
 }
 
 impl Policies {
@@ -57,19 +60,41 @@ impl Policies {
             };
         }
         let enabled = all.values().filter(|policy| policy.row.enabled);
-        let set = PolicySet::new(enabled.flat_map(|policy| policy.placements(catalog)).collect())?;
-        Ok(Self { all, rules, bindings, set })
+        let set_for =
+            |kind| PolicySet::new(enabled.clone().flat_map(|policy| policy.placements(kind, catalog)).collect());
+        let (set, for_prompts, for_resources) =
+            (set_for(OfferKind::Tool)?, set_for(OfferKind::Prompt)?, set_for(OfferKind::Resource)?);
+        Ok(Self { all, rules, bindings, set, for_prompts, for_resources })
+    }
+
+    pub fn overrides(&self) -> Vec<Override> {
+        [&self.set, &self.for_prompts, &self.for_resources].into_iter().flat_map(PolicySet::overrides).collect()
+    }
+}
+
+impl Snapshot {
+    /// A template falls under the rules for resources.
+    pub(crate) fn rules_for(&self, kind: OfferKind, environment: EnvironmentId, facts: ToolFacts) -> ToolRules {
+        let (policies, name) = (&self.policies, self.environment_name(environment));
+        match kind {
+            OfferKind::Tool => policies.set.rules_for(environment, name, &facts),
+            OfferKind::Prompt => policies.for_prompts.rules_for(environment, name, &facts),
+            OfferKind::Resource | OfferKind::ResourceTemplate => {
+                let folded = uri::folded(facts.name);
+                policies.for_resources.rules_for(environment, name, &ToolFacts { exposed_name: &folded, ..facts })
+            }
+        }
     }
 }
 
 impl LivePolicy {
-    fn compile(&self) -> Result<Vec<Rule>> {
-        let for_tools = self.rules.iter().filter(|rule| rule.action == RuleAction::ToolInvoke);
-        for_tools.map(|rule| Rule::compile(rule.id, &self.row.name, &rule.spec)).collect()
+    fn compile(&self) -> Result<Vec<(OfferKind, Rule)>> {
+        let enforced = self.rules.iter().filter_map(|rule| Some((rule.action.kind()?, rule)));
+        enforced.map(|(kind, rule)| Ok((kind, Rule::compile_for(kind, rule.id, &self.row.name, &rule.spec)?))).collect()
     }
 
     /// The policy once for all the callers that it is bound to, and once for each place.
-    fn placements(&self, catalog: &Catalog) -> Vec<crate::policy::Policy> {
+    fn placements(&self, kind: OfferKind, catalog: &Catalog) -> Vec<crate::policy::Policy> {
         let (mut callers, mut places) = (Vec::new(), Vec::new());
         for binding in &self.bindings {
             match binding.scope.0 {
@@ -82,6 +107,7 @@ impl LivePolicy {
                     catalog
                         .tools
                         .get(&id)
+                        .filter(|tool| tool.row.kind == kind)
                         .map(|tool| Place::Tool(tool.row.environment_id, tool.row.exposed_name.clone())),
                 ),
             }
@@ -90,7 +116,7 @@ impl LivePolicy {
             environment: self.row.environment_id,
             bindings,
             place,
-            rules: self.compiled.clone(),
+            rules: self.compiled.iter().filter(|(own, _)| *own == kind).map(|(_, rule)| rule.clone()).collect(),
         };
         let for_callers = (self.bindings.is_empty() || !callers.is_empty()).then(|| placed(callers, None));
         places.into_iter().map(|place| placed(Vec::new(), Some(place))).chain(for_callers).collect()

@@ -51,9 +51,13 @@ pub struct RulesJson {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow_resources: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approve_resources: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub deny_resources: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow_prompts: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approve_prompts: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub deny_prompts: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -77,14 +81,16 @@ pub struct PolicyInput {
 }
 
 impl RulesJson {
-    fn lists(&mut self) -> [(&'static str, RuleAction, Effect, &mut Vec<String>); 7] {
+    fn lists(&mut self) -> [(&'static str, RuleAction, Effect, &mut Vec<String>); 9] {
         [
             ("allow", RuleAction::ToolInvoke, Effect::Allow, &mut self.allow),
             ("approve", RuleAction::ToolInvoke, Effect::Approve, &mut self.approve),
             ("deny", RuleAction::ToolInvoke, Effect::Deny, &mut self.deny),
             ("allow_resources", RuleAction::ResourceRead, Effect::Allow, &mut self.allow_resources),
+            ("approve_resources", RuleAction::ResourceRead, Effect::Approve, &mut self.approve_resources),
             ("deny_resources", RuleAction::ResourceRead, Effect::Deny, &mut self.deny_resources),
             ("allow_prompts", RuleAction::PromptInvoke, Effect::Allow, &mut self.allow_prompts),
+            ("approve_prompts", RuleAction::PromptInvoke, Effect::Approve, &mut self.approve_prompts),
             ("deny_prompts", RuleAction::PromptInvoke, Effect::Deny, &mut self.deny_prompts),
         ]
     }
@@ -108,10 +114,11 @@ impl RulesJson {
         let mut rules = Vec::new();
         for (key, action, effect, patterns) in self.lists() {
             for (place, pattern) in patterns.drain(..).enumerate() {
-                rules.push(
-                    StoredRule::new(action, RuleSpec::new(effect, pattern))
-                        .map_err(|error| error.renamed(&format!("{key}[{place}]")))?,
-                );
+                let rule = match action {
+                    RuleAction::ToolInvoke => StoredRule::written(RuleSpec::new(effect, pattern)),
+                    _ => StoredRule::new(action, RuleSpec::new(effect, action.pattern(&pattern).unwrap_or(&pattern))),
+                };
+                rules.push(rule.map_err(|error| error.renamed(&format!("{key}[{place}]")))?);
             }
         }
         Ok(rules)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{LivePolicy, Policy, PolicyDraft, StoredRule};
-use crate::catalog::ToolClass;
+use crate::catalog::{OfferKind, ToolClass};
 use crate::change::Change;
 use crate::database::rows::policy_rule::Model;
 use crate::ids::{PolicyId, RuleId};
@@ -18,7 +18,7 @@ use crate::snapshot::Snapshot;
 use crate::time::Time;
 use crate::{Error, Result};
 
-/// Gatehouse relays only tools, so whatever the rules say of the others, nobody gets them.
+/// MCP has no `agent.invoke` or `resource.write`, so rules for those are kept and grant nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, EnumIter, DeriveActiveEnum)]
 #[sea_orm(rs_type = "String", db_type = "Text", rename_all = "snake_case")]
 pub enum RuleAction {
@@ -36,6 +36,15 @@ pub enum RuleAction {
 }
 
 impl RuleAction {
+    pub(crate) fn kind(self) -> Option<OfferKind> {
+        match self {
+            Self::ToolInvoke => Some(OfferKind::Tool),
+            Self::PromptInvoke => Some(OfferKind::Prompt),
+            Self::ResourceRead => Some(OfferKind::Resource),
+            Self::AgentInvoke | Self::ResourceWrite => None,
+        }
+    }
+
     fn prefix(self) -> &'static str {
         match self {
             Self::ToolInvoke => "tool:",

@@ -31,7 +31,7 @@ pub struct ToolFacts<'a> {
     pub connection: &'a str,
     /// The upstream's own name for the tool.
     pub name: &'a str,
-    /// What clients see, which may be shortened.
+    /// What clients see, which may be shortened. Of a resource, its URI as `uri::folded` spells it.
     pub exposed_name: &'a str,
     pub class: ToolClass,
 }

@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 use super::call::{Call, Setting};
 use super::pattern::{Naming, Pattern};
 use super::{Effect, Principal};
+use crate::catalog::OfferKind;
 use crate::{Error, Result};
 
 const BYTES_PER_MB: f64 = 1024.0 * 1024.0;
@@ -126,7 +127,8 @@ impl Condition {
         if let Some(tools) = &conditions.allowed_tools {
             require(!tools.is_empty(), "allowed_tools", "needs at least one tool")?;
             let patterns = tools.iter().enumerate().map(|(index, tool)| {
-                Pattern::compile(tool).map_err(|message| Error::invalid(format!("allowed_tools[{index}]"), message))
+                Pattern::compile(OfferKind::Tool, tool)
+                    .map_err(|message| Error::invalid(format!("allowed_tools[{index}]"), message))
             });
             compiled.push(Self::Tools(patterns.collect::<Result<_>>()?));
         }

@@ -1,7 +1,9 @@
-//! Which tools a rule's pattern names.
+//! Which tools, prompts or resources a rule's pattern names.
 
 use super::ToolFacts;
 use super::glob::{self, Piece};
+use crate::catalog::OfferKind;
+use crate::protocol::uri;
 
 const MAX_CHARACTERS: usize = 256;
 const SLASH: Piece = Piece::Literal('/');
@@ -14,6 +16,8 @@ pub(super) struct Pattern {
     /// stand for the slash. A bare pattern has none.
     qualified: Vec<Vec<Piece>>,
     is_exact: bool,
+    /// Of a pattern for resources: as [`uri::folded`] spells it.
+    folded: Option<Vec<Piece>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,21 +29,28 @@ pub(super) enum Naming {
 }
 
 impl Pattern {
-    pub fn compile(text: &str) -> Result<Self, String> {
+    pub fn compile(kind: OfferKind, text: &str) -> Result<Self, String> {
         // AgentxSuite writes its targets with this prefix.
         let text = text.strip_prefix("tool:").unwrap_or(text);
         if text.is_empty() || text.chars().count() > MAX_CHARACTERS {
-            return Err(format!("a pattern has 1 to {MAX_CHARACTERS} characters; * matches every tool"));
+            return Err(format!("a pattern has 1 to {MAX_CHARACTERS} characters; * matches every {kind}"));
         }
         if text.trim() != text {
             return Err("a pattern cannot start or end with white space".into());
         }
-        if text.starts_with('/') || text.ends_with('/') {
-            return Err("a pattern needs a connection before the slash and a tool after it, as in files/*".into());
+        // A slash after a scheme's colon is part of the URI.
+        let is_bare_uri = kind.has_uri() && text.split_once('/').is_none_or(|(start, _)| start.contains(':'));
+        if !is_bare_uri && (text.starts_with('/') || (text.ends_with('/') && !text.contains(':'))) {
+            return Err(format!("a pattern needs a connection before the slash and a {kind} after it, as in files/*"));
         }
         let written = glob::parse(text)?;
-        let qualified = if written.contains(&SLASH) { vec![written.clone()] } else { slash_readings(&written) };
-        Ok(Self { is_exact: glob::literal(&written).is_some(), written, qualified })
+        let qualified = match written.contains(&SLASH) {
+            _ if is_bare_uri => Vec::new(),
+            true => vec![written.clone()],
+            false => slash_readings(&written),
+        };
+        let folded = kind.has_uri().then(|| glob::parse(&uri::folded(text)).unwrap_or_else(|_| written.clone()));
+        Ok(Self { is_exact: glob::literal(&written).is_some(), written, qualified, folded })
     }
 
     pub fn is_exact(&self) -> bool {
@@ -49,7 +60,18 @@ impl Pattern {
     pub fn names(&self, tool: &ToolFacts) -> Option<Naming> {
         // People copy the shortened name from their client, and a deny of it must not be idle.
         let is_exposed_name = || self.is_exact && glob::matches(&self.written, tool.exposed_name.chars());
-        self.names_parts(tool.connection, tool.name).or_else(|| is_exposed_name().then_some(Naming::Lookalike))
+        let is_lookalike = || is_exposed_name() || self.fits_another_spelling(tool);
+        self.names_parts(tool.connection, tool.name).or_else(|| is_lookalike().then_some(Naming::Lookalike))
+    }
+
+    /// A deny must not be escaped by `%73ecret` for `secret`, or by a query after the path.
+    fn fits_another_spelling(&self, resource: &ToolFacts) -> bool {
+        let Some(folded) = &self.folded else { return false };
+        let whole = resource.exposed_name;
+        let connection = resource.connection.chars().flat_map(char::to_lowercase).chain(['/']);
+        [whole, whole.split(['?', '#']).next().unwrap_or(whole).trim_end_matches('/')].iter().any(|uri| {
+            glob::matches(folded, uri.chars()) || glob::matches(folded, connection.clone().chain(uri.chars()))
+        })
     }
 
     fn names_parts(&self, connection: &str, name: &str) -> Option<Naming> {

@@ -9,7 +9,7 @@ use super::key_case::{self, Step};
 use super::pattern::{Naming, Pattern};
 use super::when::{Failure, When};
 use super::{Effect, RuleSpec, Terms, ToolFacts};
-use crate::catalog::ToolClass;
+use crate::catalog::{OfferKind, ToolClass};
 use crate::ids::RuleId;
 use crate::{Error, Result};
 
@@ -66,9 +66,14 @@ pub(super) enum Reach<'r> {
 }
 
 impl Rule {
-    /// Refuses whatever could never work. An error's field is relative to the rule.
+    /// A rule for tools.
     pub fn compile(id: RuleId, policy_name: &str, spec: &RuleSpec) -> Result<Self> {
-        let pattern = Pattern::compile(&spec.tool).map_err(|message| Error::invalid("tool", message))?;
+        Self::compile_for(OfferKind::Tool, id, policy_name, spec)
+    }
+
+    /// Refuses whatever could never work. An error's field is relative to the rule.
+    pub fn compile_for(kind: OfferKind, id: RuleId, policy_name: &str, spec: &RuleSpec) -> Result<Self> {
+        let pattern = Pattern::compile(kind, &spec.tool).map_err(|message| Error::invalid("tool", message))?;
         let conditions = Condition::compile_all(&spec.conditions).map_err(|error| error.within("conditions"))?;
         let arguments = spec
             .args
@@ -86,7 +91,7 @@ impl Rule {
         let tests = Tests { pattern, classes: spec.class.clone(), conditions, arguments, when, paths };
         Ok(Self {
             id,
-            label: label(policy_name, spec).into(),
+            label: label(kind, policy_name, spec).into(),
             effect: spec.effect,
             terms: Terms::compile(spec)?.into(),
             tests: Arc::new(tests),
@@ -156,8 +161,8 @@ impl Rule {
     }
 }
 
-fn label(policy_name: &str, spec: &RuleSpec) -> String {
-    let label = format!("{policy_name}: {} {}", spec.effect, spec.tool);
+fn label(kind: OfferKind, policy_name: &str, spec: &RuleSpec) -> String {
+    let label = format!("{policy_name}: {} {}{}", spec.effect, kind.prefix(), spec.tool);
     let classes: Vec<_> = spec.class.iter().map(ToolClass::to_string).collect();
     if classes.is_empty() { label } else { format!("{label} ({} tools)", classes.join(" and ")) }
 }

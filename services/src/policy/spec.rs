@@ -27,6 +27,7 @@ pub enum Effect {
 pub struct RuleSpec {
     pub effect: Effect,
     /// A glob over `connection/tool` if it holds `/` or `__`, and otherwise over the tool's own name.
+    /// After `prompt:` or `resource:`, the rule is for those.
     pub tool: String,
     /// Limits the rule to tools of these classes. One class may be given without a list.
     #[serde(default, deserialize_with = "one_or_more_classes", skip_serializing_if = "Vec::is_empty")]

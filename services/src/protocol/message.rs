@@ -18,6 +18,8 @@ pub mod code {
     pub const HEADER_MISMATCH: i32 = -32020;
     pub const MISSING_CAPABILITY: i32 = -32021;
     pub const UNSUPPORTED_VERSION: i32 = -32022;
+    /// Ours, outside the reserved range: the gate refused a request whose result has no `isError`.
+    pub const REFUSED: i32 = -31000;
 }
 
 /// A request, notification or reply, borrowed from the text that carried it.
@@ -39,7 +41,8 @@ pub struct Message<'a> {
     pub error: Option<&'a RawValue>,
 }
 
-pub fn request(id: u64, method: &str, params: &Object) -> String {
+/// `id` is JSON text.
+pub fn request(id: impl std::fmt::Display, method: &str, params: &Object) -> String {
     let params = params.to_json();
     format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#)
 }

@@ -44,7 +44,7 @@ impl Revision {
     }
 }
 
-/// A tool's result as a client of `revision` expects it.
+/// A result as a client of `revision` expects it.
 pub fn result_for(revision: Revision, mut result: Object) -> String {
     static COMPLETE: LazyLock<Box<RawValue>> = LazyLock::new(|| json::raw(&"complete"));
     if revision.is_modern() {
@@ -60,6 +60,17 @@ pub fn result_for(revision: Revision, mut result: Object) -> String {
         result.remove("structuredContent");
     }
     result.to_json()
+}
+
+/// A resource's contents as a client of `revision` expects them. Only this caller was allowed them.
+pub fn contents_for(revision: Revision, mut result: Object) -> String {
+    if revision.is_modern() {
+        result.write("ttlMs", &result.read::<u64>("ttlMs").unwrap_or(0));
+        result.write("cacheScope", &"private");
+    } else {
+        result.retain(|key| !matches!(key, "ttlMs" | "cacheScope"));
+    }
+    result_for(revision, result)
 }
 
 /// An upstream's error as a client of `revision` expects it.

@@ -1,30 +1,31 @@
 //! The Streamable HTTP transport, over a pool of kept-alive connections.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::StreamExt;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Incoming as Body;
-use sse_stream::SseByteStream;
 use url::Url;
 
 use super::egress::{Client, Egress, innermost_cause};
+use super::events::{Break, events};
 use super::incoming::{Incoming, too_large};
-use super::link::{Request, Signals, cancellation};
-use super::{Answer, Failure, ProgressSender};
+use super::link::{Request, cancellation};
+use super::notices::Pause;
+use super::signals::{self, Channel, Signals};
+use super::{Answer, Audience, Failure};
 use crate::json::MAX_MESSAGE_BYTES;
 use crate::oauth::Credential;
 use crate::protocol::{Revision, headers};
 
 const MAX_REDIRECTS: usize = 3;
-/// The largest message, with room for an event's other fields.
-const MAX_EVENT_BYTES: usize = MAX_MESSAGE_BYTES + (4 << 10);
+/// Before a stream is resumed, unless its server names a time.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// For what nobody waits for: a notification, or the end of a stream that has given its answer.
 const ERRAND_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -45,6 +46,13 @@ pub struct Http {
     signals: Arc<Signals>,
 }
 
+/// How far a stream has been read, for a server that lets it be resumed.
+#[derive(Default)]
+struct Bookmark {
+    last_event: Option<String>,
+    retry_after: Option<Duration>,
+}
+
 impl Http {
     pub fn new(endpoint: &HttpEndpoint, signals: Arc<Signals>) -> Result<Self, Failure> {
         let mut headers = endpoint.headers.clone();
@@ -63,20 +71,59 @@ impl Http {
     }
 
     pub async fn exchange(self: &Arc<Self>, request: Request<'_>) -> Result<Answer, Failure> {
-        let Request { id, body, revision, headers, progress, is_cancellable } = request;
+        let Request { id, body, revision, headers, audience, is_cancellable } = request;
         // To a modern server the closed connection says it; an older one must be told.
         let tells_server = is_cancellable && revision.is_some_and(|revision| !revision.is_modern());
         let mut abandon = Abandon(tells_server.then_some((self, id, revision)));
-        let answer = match self.post(body.into(), revision, &headers).await {
-            Ok(response) => self.read_answer(response, id, revision, progress).await,
+        let answer = match self.send(Method::POST, body.into(), revision, &headers).await {
+            Ok(response) => self.read_answer(response, id, revision, audience).await,
             Err(failure) => Err(failure),
         };
         abandon.0 = None;
         answer
     }
 
-    pub async fn tell(&self, message: String, revision: Option<Revision>) -> Result<(), Failure> {
-        self.post(message.into(), revision, &[]).await.map(drop)
+    pub async fn tell(&self, message: String, revision: Option<Revision>) -> Result<StatusCode, Failure> {
+        self.send(Method::POST, message.into(), revision, &[]).await.map(|response| response.status())
+    }
+
+    /// `None` if the server answers with anything but a stream.
+    pub async fn open_stream(&self, revision: Option<Revision>, after: Option<&str>) -> Result<Option<Body>, Failure> {
+        let resuming = after.and_then(|id| Some((headers::LAST_EVENT, id.parse().ok()?)));
+        let response = self.send(Method::GET, Bytes::new(), revision, resuming.as_slice()).await?;
+        Ok((response.status().is_success() && is_stream(&response)).then(|| response.into_body()))
+    }
+
+    /// Reads what an older server says outside any request. Returns if it has no such stream.
+    pub async fn read_standing_stream(self: &Arc<Self>, revision: Revision) {
+        let (mut bookmark, mut pause, mut has_opened) = (Bookmark::default(), Pause::new(), false);
+        loop {
+            let opened = self.open_stream(Some(revision), bookmark.last_event.as_deref()).await;
+            self.signals.listening.cancel();
+            match opened {
+                Ok(Some(body)) => {
+                    has_opened = true;
+                    self.read_events(body, None, Some(revision), Channel::Shared, &mut bookmark).await;
+                }
+                Ok(None) if !has_opened => return,
+                // A listing shows whether the session is gone, and what was missed.
+                Ok(None) | Err(_) => {
+                    bookmark.last_event = None;
+                    self.signals.lists_changed.notify_one();
+                }
+            }
+            pause.take(bookmark.retry_after).await;
+        }
+    }
+
+    /// Sends later requests there, unless it is at another origin.
+    pub fn move_to(&self, address: &str) -> bool {
+        same_origin_target(&self.uri.load(), address).map(|target| self.uri.store(Arc::new(target))).is_some()
+    }
+
+    pub fn lose_session(&self) -> Failure {
+        self.signals.close(Failure::SessionGone.to_string());
+        Failure::SessionGone
     }
 
     fn tell_later(self: &Arc<Self>, message: String, revision: Option<Revision>) {
@@ -84,14 +131,15 @@ impl Http {
         run_errand(async move { http.tell(message, revision).await });
     }
 
-    async fn post(
+    async fn send(
         &self,
+        method: Method,
         body: Bytes,
         revision: Option<Revision>,
         extra: &[(HeaderName, HeaderValue)],
     ) -> Result<Response<Body>, Failure> {
         for _ in 0..=MAX_REDIRECTS {
-            let mut request = self.request(Method::POST, body.clone());
+            let mut request = self.request(method.clone(), body.clone());
             request
                 .headers_mut()
                 .extend(revision.map(|revision| (headers::VERSION, HeaderValue::from_static(revision.name()))));
@@ -112,11 +160,11 @@ impl Http {
             if !matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) {
                 return Ok(response);
             }
-            self.uri.store(Arc::new(same_origin_target(&self.uri.load(), response.headers()).ok_or_else(|| {
-                Failure::NotRun(
+            if !response.headers().get(LOCATION).and_then(|to| to.to_str().ok()).is_some_and(|to| self.move_to(to)) {
+                return Err(Failure::NotRun(
                     "redirects to another origin, where its credentials must not go; use the final URL".into(),
-                )
-            })?));
+                ));
+            }
         }
         Err(Failure::NotRun("redirects without end".into()))
     }
@@ -135,22 +183,17 @@ impl Http {
         response: Response<Body>,
         id: u64,
         revision: Option<Revision>,
-        progress: Option<&ProgressSender>,
+        audience: Option<&Audience>,
     ) -> Result<Answer, Failure> {
         let (status, in_session) = (response.status(), self.session.get().is_some());
         if let (None, Some(session)) = (revision, response.headers().get(headers::SESSION)) {
             _ = self.session.set(session.clone());
         }
         if in_session && status == StatusCode::NOT_FOUND {
-            self.signals.close(Failure::SessionGone.to_string());
-            return Err(Failure::SessionGone);
+            return Err(self.lose_session());
         }
-        if response
-            .headers()
-            .get(CONTENT_TYPE)
-            .is_some_and(|kind| kind.as_bytes().starts_with(headers::EVENTS.as_bytes()))
-        {
-            return self.read_events(response.into_body(), id, revision, progress).await;
+        if is_stream(&response) {
+            return self.read_stream_of(id, response.into_body(), revision, Channel::OfRequest(audience)).await;
         }
         let body = Limited::new(response.into_body(), MAX_MESSAGE_BYTES).collect().await.map_err(|cause| {
             Failure::Lost(if cause.is::<LengthLimitError>() {
@@ -163,7 +206,7 @@ impl Http {
             Some(Incoming::Reply { id: answered, answer }) if answered == Some(id) => answer,
             // Many servers say 400 for a forgotten session. That proves less than a 404, so nothing is sent again.
             _ if in_session && status == StatusCode::BAD_REQUEST => {
-                self.signals.close(Failure::SessionGone.to_string());
+                self.lose_session();
                 Err(Failure::Lost(format!("answered HTTP {status}; Gatehouse is opening a new session")))
             }
             _ if matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
@@ -175,46 +218,74 @@ impl Http {
         }
     }
 
+    /// An older server may end a request's stream early, and give the rest to a GET that names its last event.
+    async fn read_stream_of(
+        self: &Arc<Self>,
+        id: u64,
+        mut body: Body,
+        revision: Option<Revision>,
+        channel: Channel<'_>,
+    ) -> Result<Answer, Failure> {
+        let (mut bookmark, may_resume) = (Bookmark::default(), revision.is_some_and(|revision| !revision.is_modern()));
+        let no_answer = || Failure::Lost("ended its stream with no answer".into());
+        loop {
+            if let Some(answer) = self.read_events(body, Some(id), revision, channel, &mut bookmark).await {
+                return answer;
+            }
+            let last_event = bookmark.last_event.as_deref().filter(|_| may_resume).ok_or_else(no_answer)?;
+            let resumed = Box::pin(async {
+                tokio::time::sleep(bookmark.retry_after.unwrap_or(RETRY_AFTER)).await;
+                self.open_stream(revision, Some(last_event)).await
+            });
+            body = resumed.await.ok().flatten().ok_or_else(no_answer)?;
+        }
+    }
+
+    /// `None` if the stream ends before the awaited answer.
     async fn read_events(
         self: &Arc<Self>,
         body: Body,
-        id: u64,
+        awaited: Option<u64>,
         revision: Option<Revision>,
-        progress: Option<&ProgressSender>,
-    ) -> Result<Answer, Failure> {
-        // The limit is on each event, so that a long call may report progress for as long as it likes.
-        let event_bytes = Arc::new(AtomicUsize::new(0));
-        let counted = event_bytes.clone();
-        let chunks = body.into_data_stream().map_err(std::io::Error::other).map(move |chunk| {
-            let chunk = chunk?;
-            let so_far = counted.fetch_add(chunk.len(), Ordering::Relaxed);
-            if so_far > MAX_EVENT_BYTES { Err(std::io::Error::other("too large")) } else { Ok(chunk) }
-        });
-        let mut events = SseByteStream::new(chunks);
-        while let Some(Ok(event)) = events.next().await {
-            event_bytes.store(0, Ordering::Relaxed);
-            if event.data.as_ref().is_some_and(|message| message.len() > MAX_MESSAGE_BYTES) {
-                return Err(Failure::Lost(too_large()));
-            }
-            match event.data.as_deref().and_then(Incoming::read) {
-                Some(Incoming::Reply { id: answered, answer }) if answered.is_none_or(|answered| answered == id) => {
+        channel: Channel<'_>,
+        bookmark: &mut Bookmark,
+    ) -> Option<Result<Answer, Failure>> {
+        let mut events = events(body);
+        loop {
+            let event = match events.next().await? {
+                Ok(event) => event,
+                Err(Break::TooLarge) => return Some(Err(Failure::Lost(too_large()))),
+                Err(Break::Cut) => return None,
+            };
+            bookmark.last_event = event.id.or(bookmark.last_event.take());
+            bookmark.retry_after = event.retry.map(Duration::from_millis).or(bookmark.retry_after);
+            match (event.data.as_deref().and_then(Incoming::read), channel) {
+                (Some(Incoming::Reply { id, answer }), _) if awaited.is_some() && (id.is_none() || id == awaited) => {
                     // The connection goes back to the pool only once the stream has been read to its end.
                     run_errand(async move { while let Some(Ok(_)) = events.next().await {} });
-                    return answer;
+                    return Some(answer);
                 }
-                Some(Incoming::Progress { token, params }) if token == id => {
-                    if let Some(progress) = progress {
+                (Some(Incoming::Progress { token, params }), Channel::OfRequest(audience)) => {
+                    let progress = audience.and_then(|audience| audience.progress.as_ref());
+                    if let Some(progress) = progress.filter(|_| Some(token) == awaited) {
                         progress.send(&params).await;
                     }
                 }
-                Some(Incoming::ToolsChanged) => self.signals.tools_changed.notify_one(),
-                Some(Incoming::Question(reply)) => _ = self.tell(reply, revision).await,
-                _ => {}
+                (incoming, _) => match incoming.and_then(|incoming| self.signals.hear(incoming, channel)) {
+                    Some(signals::Response::Now(reply)) => _ = Box::pin(self.tell(reply, revision)).await,
+                    Some(signals::Response::Later(reply)) => {
+                        let http = self.clone();
+                        tokio::spawn(async move { http.tell_later(reply.await, revision) });
+                    }
+                    None => {}
+                },
             }
         }
-        let is_too_large = event_bytes.load(Ordering::Relaxed) > MAX_EVENT_BYTES;
-        Err(Failure::Lost(if is_too_large { too_large() } else { "ended its stream with no answer".into() }))
     }
+}
+
+fn is_stream(response: &Response<Body>) -> bool {
+    response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(headers::EVENTS.as_bytes()))
 }
 
 impl Drop for Http {
@@ -245,8 +316,8 @@ fn run_errand(errand: impl Future<Output: Send> + Send + 'static) {
     }
 }
 
-fn same_origin_target(from: &Uri, headers: &HeaderMap) -> Option<Uri> {
+fn same_origin_target(from: &Uri, address: &str) -> Option<Uri> {
     let from = Url::parse(&from.to_string()).ok()?;
-    let to = from.join(headers.get(LOCATION)?.to_str().ok()?).ok().filter(|to| to.origin() == from.origin())?;
+    let to = from.join(address).ok().filter(|to| to.origin() == from.origin())?;
     to.as_str().parse().ok()
 }

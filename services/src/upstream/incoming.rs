@@ -1,13 +1,13 @@
 //! Sorts the messages that an upstream sends.
 
-use serde_json::json;
+use serde_json::value::RawValue;
 
 use super::{Answer, Failure};
 use crate::json::{self, MAX_DEPTH, MAX_MESSAGE_BYTES};
-use crate::protocol::{self, Message, code, meta};
+use crate::protocol::{ACKNOWLEDGED, Message, meta};
 
-/// Progress waits in a queue for a slow client, so each frame must be small.
-const MAX_PROGRESS_BYTES: usize = 64 << 10;
+/// Progress and log messages wait in a queue for a slow client, so each must be small.
+const MAX_NOTICE_BYTES: usize = 64 << 10;
 
 pub enum Incoming {
     /// An error about a request that the server could not read has no id.
@@ -19,9 +19,17 @@ pub enum Incoming {
         token: u64,
         params: String,
     },
-    ToolsChanged,
-    /// The server asked something, and this is our reply.
-    Question(String),
+    /// Its `params`.
+    Log(String),
+    ListChanged,
+    /// The URI of a resource.
+    Updated(String),
+    Acknowledged,
+    Request {
+        id: Box<RawValue>,
+        method: String,
+        params: String,
+    },
     Other,
 }
 
@@ -29,6 +37,7 @@ impl Incoming {
     /// `None` if it is no JSON-RPC message.
     pub fn read(text: &str) -> Option<Self> {
         let message: Message = serde_json::from_str(text).ok()?;
+        let params = message.params.unwrap_or_default();
         Some(match (message.method.as_ref(), message.id) {
             ("", id) => {
                 let answer = match (message.error, message.result) {
@@ -41,19 +50,16 @@ impl Incoming {
                 };
                 Self::Reply { id: id.and_then(|id| id.get().trim_matches('"').parse().ok()), answer }
             }
-            ("ping", Some(id)) => Self::Question(protocol::reply(id, "{}")),
-            (_, Some(id)) => {
-                let error =
-                    json!({"code": code::METHOD_NOT_FOUND, "message": "Gatehouse declared no client capability"});
-                Self::Question(protocol::error_reply(Some(id), &error))
-            }
-            ("notifications/tools/list_changed", None) => Self::ToolsChanged,
-            ("notifications/progress", None) if text.len() <= MAX_PROGRESS_BYTES => {
-                let params = message.params.unwrap_or_default();
-                params
-                    .read(meta::PROGRESS_TOKEN)
-                    .map_or(Self::Other, |token| Self::Progress { token, params: params.to_json() })
-            }
+            _ if json::is_too_deep(text) => Self::Other,
+            (method, Some(id)) => Self::Request { id: id.to_owned(), method: method.into(), params: params.to_json() },
+            _ if text.len() > MAX_NOTICE_BYTES && message.method != ACKNOWLEDGED => Self::Other,
+            ("notifications/progress", None) => params
+                .read(meta::PROGRESS_TOKEN)
+                .map_or(Self::Other, |token| Self::Progress { token, params: params.to_json() }),
+            ("notifications/message", None) => Self::Log(params.to_json()),
+            ("notifications/resources/updated", None) => params.read("uri").map_or(Self::Other, Self::Updated),
+            (ACKNOWLEDGED, None) => Self::Acknowledged,
+            (method, None) if method.ends_with("/list_changed") => Self::ListChanged,
             _ => Self::Other,
         })
     }

@@ -1,26 +1,37 @@
 //! The MCP servers behind the gate. Each has a task of its own, so one that is down harms only its own calls.
 
+mod audience;
 mod egress;
+mod events;
 mod http;
 mod incoming;
 mod link;
+mod notices;
+mod pipe;
 mod process;
+mod signals;
+mod sse;
 mod stdio;
 mod supervisor;
 mod twin;
+mod watches;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
+pub use audience::{Attendant, Audience, Question, Remark};
 pub use egress::{Client, Egress, innermost_cause, tls_provider};
 pub use http::HttpEndpoint;
 use link::Link;
 pub use process::{Launch, Tail};
-pub use supervisor::ToolStore;
+pub use supervisor::{Listings, ToolStore};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
+pub use watches::Subscriber;
+use watches::Watches;
 
-use crate::catalog::Synced;
+use crate::catalog::{Resources, Synced};
 use crate::gate::Permit;
 use crate::secrets::Redactor;
 use crate::time::Time;
@@ -127,6 +138,9 @@ pub struct Upstream {
     pub log: Arc<Tail>,
     /// Tools created and updated since a sync was last asked for.
     pub unreported: parking_lot::Mutex<(usize, usize)>,
+    /// As it last listed them.
+    pub resources: ArcSwapOption<Resources>,
+    watches: Arc<Watches>,
     health: watch::Sender<Health>,
     call_waiting: Notify,
     checks: parking_lot::Mutex<Vec<Check>>,
@@ -136,12 +150,14 @@ pub struct Upstream {
 
 impl Upstream {
     /// Nothing is contacted until `supervise` runs.
-    pub fn new(endpoint: Endpoint, timeout: Duration, shutdown: &CancellationToken) -> Self {
+    pub fn new(endpoint: Endpoint, timeout: Duration, replaces: Option<&Self>, shutdown: &CancellationToken) -> Self {
         Self {
             endpoint,
             timeout,
             log: Arc::default(),
             unreported: parking_lot::Mutex::default(),
+            resources: ArcSwapOption::empty(),
+            watches: replaces.map(|old| old.watches.clone()).unwrap_or_default(),
             health: watch::Sender::default(),
             call_waiting: Notify::new(),
             checks: parking_lot::Mutex::default(),
@@ -156,6 +172,10 @@ impl Upstream {
 
     pub fn is_known(&self) -> bool {
         self.health.borrow().is_known()
+    }
+
+    pub fn has_subscribers(&self) -> bool {
+        !self.watches.wanted.borrow().is_empty()
     }
 
     /// Lists its tools again soon, with nobody waiting.
@@ -185,18 +205,29 @@ impl Upstream {
     pub async fn send(&self, permit: Permit<'_>) -> Result<Answer, Failure> {
         let timeout = permit.timeout().map_or(self.timeout, |asked| asked.min(self.timeout));
         let mut is_sent = false;
-        let send = async {
-            for _ in 0..2 {
-                let link = self.link().await?;
-                is_sent = true;
-                match link.call_tool(&permit).await {
-                    Err(Failure::SessionGone) => is_sent = false,
-                    other => return other,
+        let answer = {
+            let mut send = std::pin::pin!(async {
+                for _ in 0..2 {
+                    let link = self.link().await?;
+                    if let Some((subscriber, name)) = permit.subscription() {
+                        return Ok(Box::pin(self.watches.subscribe(subscriber, permit.tool_name(), name)).await);
+                    }
+                    is_sent = true;
+                    match link.send(&permit).await {
+                        Err(Failure::SessionGone) => is_sent = false,
+                        other => return other,
+                    }
+                }
+                Err(Failure::NotRun("forgets each new session".into()))
+            });
+            loop {
+                match tokio::time::timeout(timeout, &mut send).await {
+                    Err(_) if permit.audience().attendant.as_ref().is_some_and(|it| it.excuses_delay()) => {}
+                    answer => break answer,
                 }
             }
-            Err(Failure::NotRun("forgets each new session".into()))
         };
-        match tokio::time::timeout(timeout, send).await {
+        match answer {
             Ok(answer) => answer,
             Err(_) if is_sent => Err(Failure::TimedOut(timeout)),
             Err(_) => Err(Failure::NotRun(format!("did not accept a connection within {} s", timeout.as_secs()))),

@@ -1,14 +1,16 @@
-//! Keeps one upstream connected: starts it, lists its tools, watches its health, and starts it again.
+//! Keeps one upstream connected: starts it, lists what it offers, watches its health, and starts it again.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::link::Link;
-use super::{Check, Endpoint, Failure, Upstream};
-use crate::catalog::Synced;
+use super::{Check, Endpoint, Failure, Upstream, notices};
+use crate::catalog::{OfferKind, Synced};
 use crate::time::Time;
 
 pub const RETIRED: &str = "was changed or stopped meanwhile";
@@ -25,9 +27,16 @@ const CHECK_AT_MOST_EVERY: Duration = Duration::from_millis(200);
 /// `npx` and `uvx` download a server the first time that they start it.
 const TIME_TO_START: Duration = Duration::from_secs(120);
 
-/// Takes the definitions that a server offers, as JSON text.
+/// Some servers open a stream only with its first event, and some take long over their resources. The tools
+/// wait no longer than this for either.
+const TIME_TO_LISTEN: Duration = Duration::from_secs(1);
+const TIME_TO_LIST_OTHERS: Duration = Duration::from_secs(10);
+
+/// For each kind that a server has: its definitions as JSON text, or why it did not list them.
+pub type Listings = HashMap<OfferKind, Result<Vec<String>, String>>;
+
 pub trait ToolStore: Send + Sync + 'static {
-    fn store(&self, definitions: Vec<String>) -> impl Future<Output = crate::Result<Synced>> + Send;
+    fn store(&self, listings: Listings) -> impl Future<Output = crate::Result<Synced>> + Send;
 }
 
 impl Upstream {
@@ -45,7 +54,7 @@ impl Upstream {
         loop {
             let mut checks = self.take_checks();
             let problem = match self.start(store, tasks, &mut checks).await {
-                Ok(link) => {
+                Ok((link, _following)) => {
                     let started = Instant::now();
                     let problem = self.watch(&link, store, &mut checks).await;
                     backoff = if started.elapsed() > STABLE_AFTER { FIRST_BACKOFF } else { backoff };
@@ -79,14 +88,16 @@ impl Upstream {
         store: &impl ToolStore,
         tasks: &TaskTracker,
         checks: &mut Vec<Check>,
-    ) -> Result<Arc<Link>, String> {
+    ) -> Result<(Arc<Link>, AbortOnDropHandle<()>), String> {
         let patience = match self.endpoint {
             Endpoint::Stdio(_) => self.timeout.max(TIME_TO_START),
             Endpoint::Http(_) | Endpoint::Local(_) => self.timeout,
         };
         let link = Arc::new(within(patience, Link::open(&self.endpoint, &self.log, tasks)).await?);
-        self.list_tools(&link, store, checks).await?;
-        Ok(link)
+        let following = AbortOnDropHandle::new(tasks.spawn(notices::follow(link.clone(), self.watches.clone())));
+        _ = timeout(TIME_TO_LISTEN, link.signals.listening.cancelled()).await;
+        self.list(&link, store, checks).await?;
+        Ok((link, following))
     }
 
     /// Returns why the link is no longer of use.
@@ -94,13 +105,13 @@ impl Upstream {
         let mut has_failed_once = false;
         loop {
             tokio::select! {
-                reason = link.closed() => return reason,
-                () = async { sleep(CHECK_AT_MOST_EVERY).await; link.tools_changed().await } => {}
+                reason = link.signals.closed() => return reason,
+                () = async { sleep(CHECK_AT_MOST_EVERY).await; link.signals.lists_changed.notified().await } => {}
                 () = self.check_wanted.notified() => {}
                 () = sleep(CHECK_EVERY) => {}
             }
             *checks = self.take_checks();
-            match self.list_tools(link, store, checks).await {
+            match self.list(link, store, checks).await {
                 Ok(()) => has_failed_once = false,
                 Err(_) if !link.is_open() && !checks.is_empty() => {
                     // The server may be back with a new session, so those who asked get the next attempt's word.
@@ -119,14 +130,17 @@ impl Upstream {
     }
 
     /// Listing is also the health check: every revision has it, and it shows changes that nobody announced.
-    async fn list_tools(
-        &self,
-        link: &Arc<Link>,
-        store: &impl ToolStore,
-        checks: &mut Vec<Check>,
-    ) -> Result<(), String> {
-        let definitions = within(self.timeout, link.list_tools()).await?;
-        let stored = store.store(definitions).await.inspect_err(crate::Error::log_cause);
+    async fn list(&self, link: &Arc<Link>, store: &impl ToolStore, checks: &mut Vec<Check>) -> Result<(), String> {
+        let tools = within(self.timeout, link.list(OfferKind::Tool)).await?;
+        let others = OfferKind::ALL
+            .into_iter()
+            .filter(|kind| *kind != OfferKind::Tool && link.declares(kind.capability(), None));
+        let patience = self.timeout.min(TIME_TO_LIST_OTHERS);
+        let others = join_all(others.map(|kind| async move { (kind, within(patience, link.list(kind)).await) })).await;
+        let stored = store
+            .store(others.into_iter().chain([(OfferKind::Tool, Ok(tools))]).collect())
+            .await
+            .inspect_err(crate::Error::log_cause);
         self.health.send_modify(|health| {
             (health.link, health.problem, health.last_seen) = (Some(link.clone()), None, Some(Time::now()));
             match &stored {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Endpoint, HttpEndpoint, ToolStore, Upstream};
+use super::{Endpoint, HttpEndpoint, Listings, ToolStore, Upstream};
 use crate::catalog::Synced;
 use crate::oauth::Credential;
 use crate::{Gatehouse, Result};
@@ -16,7 +16,7 @@ impl Upstream {
     pub fn start_twin(&self, credential: Arc<Credential>, house: &Gatehouse) -> Option<Arc<Self>> {
         let Endpoint::Http(endpoint) = &self.endpoint else { return None };
         let endpoint = Endpoint::Http(HttpEndpoint { credential: Some(credential), ..endpoint.clone() });
-        let twin = Arc::new(Self::new(endpoint, self.timeout, &house.stopping));
+        let twin = Arc::new(Self::new(endpoint, self.timeout, None, &house.stopping));
         house.background.spawn(twin.clone().supervise(Unlisted, house.background.clone()));
         Some(twin)
     }
@@ -26,7 +26,7 @@ impl Upstream {
 struct Unlisted;
 
 impl ToolStore for Unlisted {
-    async fn store(&self, _: Vec<String>) -> Result<Synced> {
+    async fn store(&self, _: Listings) -> Result<Synced> {
         Ok(Synced::default())
     }
 }

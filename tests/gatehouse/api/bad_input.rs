@@ -26,7 +26,7 @@ async fn an_error_names_the_field_at_fault() {
         ("/environments", r#"{"name":"dev"}"#, "name"),
         ("/invitations", r#"{"email":"nobody","role":"admin"}"#, "email"),
         ("/connections", r#"{"name":"a","endpoint":"nowhere"}"#, "endpoint"),
-        ("/connections", r#"{"name":"a","transport":"sse"}"#, "transport"),
+        ("/connections", r#"{"name":"a","transport":"websocket"}"#, "transport"),
         ("/policies", r#"{"name":"a","rules_json":{"deny":[""]}}"#, "rules_json.deny[0]"),
         (
             "/apply",

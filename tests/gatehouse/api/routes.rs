@@ -22,6 +22,10 @@ POST   /mcp/{org_id}/{env_id}               viewer,agent   - {"jsonrpc":"2.0","i
 GET    F/manifest.json                      viewer,agent
 GET    F/tools                              viewer,agent
 POST   F/run                                viewer,agent   tool.run {"name":"crm__echo"}
+GET    F/resources                          viewer,agent
+GET    F/resources/{name}                   viewer,agent   tool.run
+GET    F/prompts                            viewer,agent
+POST   F/prompts/{name}/invoke              viewer,agent   tool.run
 
 GET    /.well-known/oauth-protected-resource anyone
 GET    /.well-known/oauth-protected-resource/mcp anyone
@@ -264,9 +268,9 @@ impl World {
         let (superuser, crm) = (house.admin(), Fixture::http().await);
         let billing = Fixture::http().await;
         billing.offer(&["refund"]);
+        crm.offer_prompts([json!({"name": "notes"})]).offer_resources(&["crm://notes"]);
         for organization in ["default", "globex"] {
-            let everyone =
-                json!({"agents": ["bot"], "roles": ["viewer", "analyst", "operator", "admin"], "allow": ["*"]});
+            let everyone = json!({"agents": ["bot"], "roles": ["viewer", "analyst", "operator", "admin"], "allow": ["*", "prompt:*", "resource:*"]});
             let document = json!({
                 "organization": organization,
                 "connections": {"crm": crm.spec(), "billing": billing.spec()}, "agents": {"bot": {}},
@@ -308,7 +312,7 @@ impl World {
         let id = case.collection().map_or("", |collection| &self.ids[collection]);
         let blanks = [("{org_id}", organization), ("{env_id}", &self.ids["environments"]), ("{id}", id)];
         let path = blanks.iter().fold(case.path.clone(), |path, (blank, id)| path.replace(blank, id));
-        let path = path.replace("{jti}", &self.ids["tokens"]);
+        let path = path.replace("{jti}", &self.ids["tokens"]).replace("{name}", "notes");
         Attempt { method: case.method.clone(), path, body: self.fill(case.body), signature: None }
     }
 

@@ -27,8 +27,8 @@ impl Bridge {
     }
 
     async fn shake_hands(&mut self) {
-        self.send(json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"protocolVersion": LEGACY}}))
-            .await;
+        let hello = json!({"protocolVersion": LEGACY, "capabilities": {"sampling": {}}});
+        self.send(json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello})).await;
         assert_eq!(self.receive().await["result"]["protocolVersion"], LEGACY);
         self.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await;
     }
@@ -61,6 +61,45 @@ async fn calls_progress_and_cancellation_cross_the_bridge_in_both_eras() {
         until("the upstream cancels", async || crm.cancelled().len() == 1).await;
         bridge.close().await;
     }
+}
+
+#[tokio::test]
+async fn an_older_client_is_asked_and_hears_notices_over_the_bridge() {
+    let crm = Fixture::http().await;
+    crm.offer_everything().on("echo", Act::Ask(json!({"method": "sampling/createMessage", "params": {}})));
+    let rules = "agents: {bot: {}}\npolicies: {open: {allow: ['*', 'resource:*']}}";
+    let house = TestHouse::builder().upstream("crm", &crm).config(rules).start().await;
+    let mut bridge = Bridge::start(house.cli(&["stdio", "--agent", "bot"]));
+    let request = |method, params| json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+    bridge.shake_hands().await;
+
+    bridge.send(request("tools/call", json!({"name": "crm__echo"}))).await;
+    let question = bridge.receive().await;
+    bridge.send(json!({"jsonrpc": "2.0", "id": question["id"], "result": {"model": "m"}})).await;
+    assert_eq!(bridge.receive().await["result"]["content"][0]["text"], r#"{"model":"m"}"#);
+
+    let resource = json!({"uri": "file:///open/a"});
+    bridge.send(request("resources/subscribe", resource.clone())).await;
+    assert_eq!(bridge.receive().await["result"], json!({}));
+    crm.announce("resources/updated", resource.clone());
+    assert_eq!(bridge.receive().await["params"], resource);
+    bridge.close().await;
+}
+
+#[tokio::test]
+async fn the_bridge_writes_a_modern_client_s_headers_and_does_not_wait_for_its_notices() {
+    let crm = Fixture::http().await;
+    let zone = json!({"type": "string", "x-mcp-header": "Zone"});
+    crm.define([json!({"name": "find", "inputSchema": {"type": "object", "properties": {"zone": zone}}})]);
+    let house = TestHouse::serving(&crm).await;
+    let (writer, mut bridge) = (house.agent("bot").await, Bridge::start(house.cli(&["stdio", "--agent", "bot"])));
+
+    bridge.send(writer.message(1, "subscriptions/listen", json!({"notifications": {"toolsListChanged": true}}))).await;
+    assert_eq!(bridge.receive().await["params"]["notifications"], json!({"toolsListChanged": true}));
+    bridge.send(writer.message(2, "tools/call", json!({"name": "crm__find", "arguments": {"zone": "eu"}}))).await;
+
+    assert_eq!(bridge.receive().await["result"]["content"][0]["text"], r#"{"zone":"eu"}"#);
+    bridge.close().await;
 }
 
 #[tokio::test]

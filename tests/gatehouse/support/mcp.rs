@@ -17,16 +17,21 @@ pub const REVISIONS: [&str; 4] = ["2025-03-26", "2025-06-18", LEGACY, MODERN];
 pub struct Mcp {
     /// Carries the credential, and the session and revision where there are any.
     pub http: Rest,
-    revision: &'static str,
+    pub revision: &'static str,
+    capabilities: Value,
     next_id: Arc<AtomicU64>,
 }
 
 impl Mcp {
     pub async fn connect(http: Rest, revision: &'static str) -> Self {
+        Self::declaring(json!({}), http, revision).await
+    }
+
+    pub async fn declaring(capabilities: Value, http: Rest, revision: &'static str) -> Self {
         let http = http.with_header("accept", "application/json, text/event-stream");
-        let mut client = Self { http, revision, next_id: Arc::new(AtomicU64::new(1)) };
+        let mut client = Self { http, revision, capabilities, next_id: Arc::new(AtomicU64::new(1)) };
         if revision != MODERN {
-            let hello = json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+            let hello = json!({"protocolVersion": revision, "capabilities": client.capabilities, "clientInfo": {"name": "test", "version": "1"}});
             let welcome = client.ask("initialize", hello).await;
             assert_eq!(welcome.result()["protocolVersion"], revision);
             client.http = client.http.with_header("mcp-session-id", welcome.header("mcp-session-id").unwrap());
@@ -69,8 +74,13 @@ impl Mcp {
     }
 
     pub async fn ask(&self, method: &str, params: Value) -> Reply {
+        Reply::to(self.request(method, params)).await
+    }
+
+    pub fn request(&self, method: &str, params: Value) -> RequestBuilder {
         let message = self.message(self.next_id(), method, params);
-        Reply::to(self.post(method, message["params"]["name"].as_str(), message.to_string())).await
+        let name = message["params"]["name"].as_str().or(message["params"]["uri"].as_str());
+        self.post(method, name, message.to_string())
     }
 
     pub async fn notify(&self, method: &str, params: Value) {
@@ -82,7 +92,7 @@ impl Mcp {
     pub fn message(&self, id: impl Into<Value>, method: &str, mut params: Value) -> Value {
         if self.revision == MODERN {
             params["_meta"]["io.modelcontextprotocol/protocolVersion"] = MODERN.into();
-            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
+            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = self.capabilities.clone();
         }
         json!({"jsonrpc": "2.0", "id": id.into(), "method": method, "params": params})
     }

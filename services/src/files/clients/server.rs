@@ -50,7 +50,7 @@ pub fn read(settings: &Value, notes: &mut Vec<String>) -> Result<ConnectionSpec,
         (None, true, true) => return Err("it has both a `command` and a `url`, and no `type`".into()),
         (Some("stdio"), true, _) | (None, true, false) => keep_command(&mut connection, notes),
         (None | Some("http" | "streamable-http" | "streamable_http" | "streamableHttp" | "sse"), _, true) => {
-            keep_url(&mut connection, transport.as_deref() == Some("sse"), notes)?;
+            keep_url(&mut connection, notes)?;
         }
         _ => return Err("its `type` is neither stdio with a `command` nor http with a `url`".into()),
     }
@@ -86,20 +86,10 @@ fn keep_command(connection: &mut ConnectionSpec, notes: &mut Vec<String>) {
     }
 }
 
-fn keep_url(connection: &mut ConnectionSpec, is_sse: bool, notes: &mut Vec<String>) -> Result<(), String> {
+fn keep_url(connection: &mut ConnectionSpec, notes: &mut Vec<String>) -> Result<(), String> {
     let url = connection.url.as_deref().unwrap_or_default().to_lowercase();
     if !["http://", "https://", "${"].iter().any(|start| url.starts_with(start)) {
         return Err("its `url` starts with neither http:// nor https://".into());
-    }
-    // Clients try Streamable HTTP first, so a server marked `sse` often speaks it.
-    let path = url.split('?').next().unwrap_or_default().trim_end_matches('/');
-    if is_sse && !path.ends_with("/mcp") {
-        return Err(
-            "it uses the old HTTP+SSE transport (`type: sse`); use its Streamable HTTP address, often /mcp".into()
-        );
-    }
-    if is_sse || path.ends_with("/sse") {
-        notes.push("it may use the old HTTP+SSE transport, and works only if it also speaks Streamable HTTP".into());
     }
     if connection.command.take().is_some()
         | connection.cwd.take().is_some()

@@ -89,7 +89,6 @@ fn a_command_line_is_split_but_a_path_is_not() {
 #[test]
 fn a_server_that_cannot_work_is_skipped_with_a_note() {
     for (settings, reason) in [
-        (r#"{"type": "sse", "url": "https://h/sse?key=hunter2"}"#, "HTTP+SSE"),
         (r#"{"type": "ws", "url": "wss://h"}"#, "`type`"),
         (r#"{"url": "unix:///tmp/s.sock"}"#, "http://"),
         (r#"{"command": "run", "url": "https://h"}"#, "both"),

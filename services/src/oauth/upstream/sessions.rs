@@ -74,8 +74,10 @@ impl Gatehouse {
             let terms = &session.upstream.credential()?.terms;
             let snapshot = self.snapshots.get(terms.organization)?;
             let common = snapshot.catalog.connections.get(&terms.connection)?.upstream.as_ref().ok()?;
-            // The pool and the supervisor hold it. Anything else is a call or a subscription.
-            let is_in_use = session.used_at.elapsed() < IDLE_LIFE || Arc::strong_count(&session.upstream) > 2;
+            // The pool and the supervisor hold it. Anything else is a call.
+            let is_in_use = session.used_at.elapsed() < IDLE_LIFE
+                || Arc::strong_count(&session.upstream) > 2
+                || session.upstream.has_subscribers();
             let is_current = snapshot.catalog.keyring.account(terms.connection, Some(session.person)) == Some(account);
             (is_in_use && is_current && session.common.as_ptr() == Arc::as_ptr(common)).then_some(())
         };
