@@ -68,8 +68,8 @@ impl Command {
                 } else {
                     input
                 };
-                let input =
-                    serde_json::from_str(input.as_deref().unwrap_or("{}")).context("the event's data is not JSON")?;
+                let input = gatehouse_services::plans::read_data(input.as_deref().unwrap_or("{}"))
+                    .context("the event's data is not JSON")?;
                 let client = client().await?;
                 let id = client
                     .post("/plan-runs", &PlanRunInput { plan, environment: target.env.clone(), input })

@@ -50,6 +50,7 @@ fn reply(visit: &Visit, answer: AgentAnswer) -> AnyView {
         "stack roomy",
         views![
             found.map(|found| notice(Tone::Warning, found)),
+            answer.error.map(|error| notice(Tone::Bad, error)),
             view! { <div class="boxed"><Prose text=answer.answer /></div> },
             (!calls.is_empty()).then(|| section("Calls", calls)),
             facts.show(),
@@ -70,6 +71,10 @@ fn call(visit: &Visit, call: AgentCall) -> AnyView {
         call.message.map(aside),
         call.result.map(|result| json_block(result.to_string())),
     ];
-    let marks = views![call.untrusted.then(|| chips(["untrusted".into()])), request, badge(outcome)];
+    let marks = views![
+        call.untrusted.then(|| chips([if call.findings.is_empty() { "untrusted" } else { "flagged" }.into()])),
+        request,
+        badge(outcome)
+    ];
     group("beside", views![folded(call.tool, false, details), group("actions", marks)])
 }

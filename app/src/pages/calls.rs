@@ -5,6 +5,7 @@ use gatehouse_services::audit::{Run, RunDetail, RunFilter, RunOutcome, RunStep};
 use gatehouse_services::ids::RunId;
 use gatehouse_services::json::Object;
 use gatehouse_services::paging::Paging;
+use gatehouse_services::safeguards::Finding;
 use leptos::prelude::*;
 use serde_json::value::RawValue;
 
@@ -121,12 +122,20 @@ fn panel(visit: &Visit, detail: RunDetail) -> AnyView {
         &run.target,
         views![
             error_text.map(|message| notice(Status::from(run.outcome).tone, message)),
+            steps.iter().filter_map(flagged).collect_view(),
             facts(visit, &run),
             section("Arguments", arguments),
             output_json.map(|json| section("Result", excerpt(&json, "result", &steps))),
             section("Timeline", views![timeline(visit, &steps)]),
         ],
     )
+}
+
+fn flagged(step: &RunStep) -> Option<AnyView> {
+    let payload = Object::parse(step.details.as_ref()?.get())?;
+    let (findings, place) =
+        (payload.read::<Vec<Finding>>("findings")?, payload.get("arguments").map_or("result", |_| "arguments"));
+    Some(notice(Tone::Warning, format!("Screening found {} in the {place}.", Finding::list(&findings))))
 }
 
 fn facts(visit: &Visit, run: &Run) -> AnyView {

@@ -3,7 +3,7 @@
 use gatehouse_services::Error;
 use gatehouse_services::access::Right;
 use gatehouse_services::plan::Problem;
-use gatehouse_services::plans::{Checked, Hook, PlanRunInput, PlanSource, PlanVersion};
+use gatehouse_services::plans::{Checked, Hook, PlanRunInput, PlanSource, PlanVersion, read_data};
 use leptos::prelude::*;
 use similar::TextDiff;
 
@@ -24,7 +24,9 @@ pub async fn act(visit: Visit) -> Acted {
     match visit.verb() {
         "plan.publish" => publish(&visit).await,
         "plan.run" => {
-            let (plan, input) = (visit.query.text("open"), visit.sent.json("input")?.unwrap_or_default());
+            let (plan, input) =
+                (visit.query.text("open"), read_data(&visit.sent.given("input").unwrap_or("{}".into())));
+            let input = input.map_err(|cause| Error::invalid("input", format!("this is not JSON: {cause}")))?;
             let run = house.start_plan(caller, organization, PlanRunInput { plan, environment: None, input }).await?;
             Ok(Next::Go(Destination::Runs.opening(&visit, run.id)))
         }

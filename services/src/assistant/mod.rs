@@ -54,6 +54,8 @@ pub struct AgentAnswer {
     pub answered_by: Planner,
     pub answer: String,
     pub calls: Vec<AgentCall>,
+    /// Why it stopped after some calls had been made.
+    pub error: Option<String>,
     /// What screening found in the request.
     pub findings: Vec<Finding>,
     #[serde(flatten)]
@@ -73,6 +75,8 @@ pub struct AgentCall {
     pub approval_id: Option<ApprovalId>,
     /// The result is from a tool labelled untrusted, or screening flagged it.
     pub untrusted: bool,
+    /// What screening found in the result.
+    pub findings: Vec<Finding>,
 }
 
 struct Errand<'a> {
@@ -134,8 +138,17 @@ impl Gatehouse {
             .choose_provider(&snapshot, environment, PROVIDER)
             .and_then(|chosen| chosen.endpoint.filter(|_| may_ask_model))
         {
-            Some(endpoint) => (Planner::Claude, errand.ask_claude(&endpoint, &request).await?),
-            None => (Planner::Deterministic, planner::answer(&mut errand, &request).await?),
+            Some(endpoint) => (Planner::Claude, errand.ask_claude(&endpoint, &request).await),
+            None => (Planner::Deterministic, planner::answer(&mut errand, &request).await),
+        };
+        // A bare error would invite a retry, and with it the same calls again.
+        let (answer, error) = match answer {
+            Ok(answer) => (answer, None),
+            Err(error) if errand.calls.is_empty() => return Err(error),
+            Err(error) => (
+                "The request was not finished, but its calls were made.".into(),
+                Some((error.log_cause(), error.to_string()).1),
+            ),
         };
         let answer = snapshot.catalog.redactor.text(&answer).into();
         Ok(AgentAnswer {
@@ -143,6 +156,7 @@ impl Gatehouse {
             answered_by,
             answer,
             calls: errand.calls,
+            error,
             findings,
             usage: Some(errand.spend).into(),
         })
@@ -226,6 +240,7 @@ impl Errand<'_> {
             message,
             approval_id,
             untrusted: report.outcome.is_suspect(),
+            findings: report.outcome.findings(),
         });
         Ok(report.outcome)
     }

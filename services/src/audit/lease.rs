@@ -8,9 +8,11 @@ use sea_orm::sea_query::OnConflict;
 use sea_orm::{ColumnTrait, DatabaseTransaction, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect};
 
 use super::{Chain, Entry, Payload, action, entry};
+use crate::costs::{Budgets, Money, Spend};
 use crate::database::rows::{audit_head, instance};
 use crate::database::{AsJson, Database};
 use crate::ids::{OrganizationId, RunId};
+use crate::snapshot::Snapshot;
 use crate::time::Time;
 use crate::{Gatehouse, Result};
 
@@ -78,7 +80,11 @@ impl Gatehouse {
                 continue;
             }
             let chain = Chain::lock(&transaction, head.organization_id).await?;
-            let mut outcomes = unknown_outcomes(&transaction, head.organization_id, instance_id, settled).await?;
+            let mut outcomes = Vec::new();
+            let snapshot = self.snapshots.get(head.organization_id);
+            for start in open_calls(&transaction, head.organization_id, instance_id, settled).await? {
+                outcomes.push(unknown_outcome(&transaction, snapshot.as_deref(), &start).await?);
+            }
             if let Some(chain) = chain.filter(|_| !outcomes.is_empty()) {
                 chain.append(&transaction, &self.keys, outcomes.iter_mut().collect()).await?;
             }
@@ -90,7 +96,30 @@ impl Gatehouse {
     }
 }
 
-async fn unknown_outcomes(
+/// The call may have run, so it is charged its price.
+async fn unknown_outcome(
+    transaction: &DatabaseTransaction,
+    snapshot: Option<&Snapshot>,
+    start: &Entry,
+) -> Result<Entry> {
+    let reason = "outcome unknown: Gatehouse stopped while the call was running, and will not send it again";
+    let (mut payload, mut spend) = (Payload::new().with("reason", &reason), None);
+    if let Some(snapshot) = snapshot
+        && let call_cost = snapshot.price_of_call(&start.target, start.time)
+        && call_cost > Money::ZERO
+    {
+        let reservation = Budgets::of(snapshot, start.caller_id, start.time).reserve(call_cost, Money::ZERO);
+        if let Some(settlement) = reservation.settling(call_cost) {
+            settlement.write(transaction).await?;
+        }
+        let charged = spend.insert(Box::new(Spend { call_cost, ..Spend::default() }));
+        payload = payload.with("usage", charged);
+    }
+    Ok(Entry { spend, ..start.header().followed_by(action::RUN_UNKNOWN, payload) })
+}
+
+/// The entries that sent them.
+async fn open_calls(
     transaction: &DatabaseTransaction,
     organization: OrganizationId,
     instance_id: i64,
@@ -106,18 +135,12 @@ async fn unknown_outcomes(
         runs().filter(entry::Column::Action.is_in(action::OUTCOMES)).into_tuple::<RunId>().all(transaction).await?;
     let ended: HashSet<_> = ended.into_iter().collect();
     let begun = runs().filter(entry::Column::InstanceId.eq(instance_id)).into_tuple::<RunId>().all(transaction).await?;
-    let mut outcomes = Vec::new();
+    let mut starts = Vec::new();
     for run in begun.into_iter().filter(|run| !ended.contains(run)) {
         let start = entry::Entity::find()
             .filter(entry::Column::RunId.eq(run))
             .filter(entry::Column::InstanceId.eq(instance_id));
-        let reason = "outcome unknown: Gatehouse stopped while the call was running, and will not send it again";
-        outcomes.extend(
-            start
-                .one(transaction)
-                .await?
-                .map(|start| start.header().followed_by(action::RUN_UNKNOWN, Payload::new().with("reason", &reason))),
-        );
+        starts.extend(start.one(transaction).await?);
     }
-    Ok(outcomes)
+    Ok(starts)
 }

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use super::{Refusal, RefusalCode};
 use crate::audit::{Payload, action};
 use crate::json::{self, Object};
+use crate::plans::read_data;
 use crate::safeguards::{Finding, ScreeningMode, screen};
 use crate::secrets::Redactor;
 use crate::upstream::{Answer, Failure};
@@ -98,11 +99,15 @@ impl Outcome {
     pub(crate) fn data(&self) -> Option<serde_json::Value> {
         let Self::Result { json, is_error: false } = self else { return None };
         let result = Object::parse(json)?;
-        let text = || {
-            Some(crate::protocol::text_of(&result))
-                .map(|text| serde_json::from_str(&text).unwrap_or_else(|_| text.into()))
-        };
-        result.read("structuredContent").or_else(text)
+        let text =
+            || Some(crate::protocol::text_of(&result)).map(|text| read_data(&text).unwrap_or_else(|_| text.into()));
+        result.get("structuredContent").and_then(|data| read_data(data.get()).ok()).or_else(text)
+    }
+
+    /// What screening found in a result that was released.
+    pub(crate) fn findings(&self) -> Vec<Finding> {
+        let Self::Result { json, .. } = self else { return Vec::new() };
+        Object::parse(json).and_then(|result| result.read::<Object>("_meta")?.read(SCREENING)).unwrap_or_default()
     }
 
     /// It is from a tool labelled untrusted, or screening flagged it.

@@ -36,6 +36,20 @@ impl Plan {
                     let risk = format!("may write with no approval after untrusted input from {source}");
                     advice.add(&grant.key, format!("{risk}. Add `approval: required`, or make the step read-only"));
                 }
+                let named = grant.covered(tools).filter(|_| matches!(grant.selector, Selector::Tool(_)));
+                for misfit in named.flat_map(|tool| grant.misfits(tool)) {
+                    advice.add(&grant.key, misfit);
+                }
+                let is_left_out = |tool: &&ToolInfo| {
+                    tool.connection == grant.connection && !step.grants.iter().any(|it| it.covers(tool))
+                };
+                let left_out: Vec<_> = tools.iter().filter(is_left_out).map(|tool| tool.name.as_str()).collect();
+                if matches!(&grant.selector, Selector::Profile(profile) if profile == "write") && !left_out.is_empty() {
+                    advice.add(
+                        &grant.key,
+                        format!("leaves out the destructive {}. Name those that the step needs", left_out.join(", ")),
+                    );
+                }
                 if matches!(grant.selector, Selector::Prefix(_)) {
                     advice.add(
                         format!("{}.tool", grant.key),

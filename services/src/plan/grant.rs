@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::Classification;
 use super::problem::Problems;
 use super::spec::{Approval, GrantSpec};
+use super::{Classification, ToolInfo};
 use crate::catalog::ToolClass;
 use crate::policy::{ArgumentCheck, Arguments, differ_only_in_case};
 
@@ -62,6 +62,17 @@ impl Grant {
             return Ok(());
         }
         Err(format!("The grant \"{}\" does not cover this call: {}", self.label, violations.join("; ")))
+    }
+
+    /// Where the grant's arguments and those of the tool that it names do not fit together.
+    pub(super) fn misfits(&self, ToolInfo { name, parameters, .. }: &ToolInfo) -> Vec<String> {
+        let barred = parameters.required.iter().filter(|argument| self.objection_to_name(argument).is_some());
+        let barred = barred.map(|argument| {
+            format!("{name} requires {argument:?}, which is not under `args`, so every call is denied")
+        });
+        let listed = self.arguments.iter().map(|argument| &argument.check.name);
+        let unknown = listed.filter(|it| !parameters.properties.is_empty() && !parameters.properties.contains_key(*it));
+        barred.chain(unknown.map(|argument| format!("{name} has no argument {argument:?}"))).collect()
     }
 
     fn objection_to_name(&self, sent: &str) -> Option<String> {

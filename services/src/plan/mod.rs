@@ -31,7 +31,7 @@ pub use self::handover::Handover;
 pub use self::problem::Problem;
 pub use self::simulation::{Rendered, SimulatedResponse};
 pub use self::step::Step;
-pub use self::tools::{PinnedTools, ToolInfo};
+pub use self::tools::{Parameters, PinnedTools, ToolInfo};
 pub use self::trigger::{Schedule, Trigger};
 use crate::access::Role;
 

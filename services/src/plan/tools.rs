@@ -16,6 +16,15 @@ pub struct ToolInfo {
     pub name: String,
     pub class: ToolClass,
     pub labels: Vec<Label>,
+    pub parameters: Parameters,
+}
+
+/// What a tool's input schema says of its arguments' names.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Parameters {
+    pub(super) properties: BTreeMap<String, serde::de::IgnoredAny>,
+    pub(super) required: Vec<String>,
 }
 
 /// The tools that each profile and wildcard covered when the plan was published, by the grant's key in the file.
@@ -60,6 +69,10 @@ impl Plan {
 }
 
 impl Step {
+    pub fn servers(&self) -> impl Iterator<Item = &str> {
+        self.grants.iter().map(|grant| grant.connection.as_str())
+    }
+
     /// `class` is the tool's class now. The error is a sentence for the model, and ends with its code.
     pub fn grant_for(
         &self,

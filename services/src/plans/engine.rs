@@ -11,11 +11,13 @@ use super::progress::{Ending, Progress, StepProgress, Used};
 use super::store::{CallState, Claim};
 use super::{LivePlan, PlanStatus, Report, StepIdentity};
 use crate::audit::{Entry, Party, Payload, Recorded};
+use crate::catalog::Connection;
 use crate::database::AsJson;
 use crate::database::rows::plan_run::{ActiveModel, Model};
 use crate::ids::ApprovalId;
 use crate::models::Asker;
 use crate::plan::Step;
+use crate::resource::find_named;
 use crate::snapshot::Snapshot;
 use crate::{Error, Gatehouse, Result, json};
 
@@ -162,6 +164,14 @@ impl Engine {
                 ))
                 .await;
         }
+        let connection = |name| find_named::<Connection>(&self.snapshot, Some(self.row.environment_id), name);
+        if let Some(gone) = step.servers().find(|name| connection(name).is_none()) {
+            return Err(Ending::failed(
+                "server_missing",
+                format!("The step {id} is granted tools of {gone}, and there is no such connection."),
+            )
+            .into());
+        }
         let (input, shown) = self.input_of(step)?;
         let checked = step.input_schema.as_ref().map_or(Ok(()), |schema| schema.check(&input));
         checked.map_err(|problem| {
@@ -293,7 +303,6 @@ fn read_output(step: &Step, answer: &str) -> Result<Value, String> {
         .strip_prefix("```")
         .and_then(|rest| rest.strip_suffix("```"))
         .map(|inner| inner.trim_start_matches("json"));
-    let output =
-        serde_json::from_str(unfenced.unwrap_or(answer)).map_err(|cause| format!("it is not JSON: {cause}"))?;
+    let output = super::read_data(unfenced.unwrap_or(answer)).map_err(|cause| format!("it is not JSON: {cause}"))?;
     step.output_schema.as_ref().map_or(Ok(()), |schema| schema.check(&output)).map(|()| output)
 }

@@ -1,5 +1,6 @@
 //! Published plans and their durable runs. `plan` reads the files; this stores and runs them.
 
+mod data;
 mod engine;
 mod identity;
 mod progress;
@@ -10,6 +11,7 @@ mod store;
 mod triggers;
 mod versions;
 
+pub use data::read_data;
 pub(crate) use identity::StepIdentity;
 pub(crate) use queue::Workers;
 pub(crate) use runs::{Cause, Report};

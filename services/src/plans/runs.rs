@@ -91,7 +91,7 @@ pub struct PlanRunInput {
     /// A name or id; the first by default.
     pub environment: Option<String>,
     /// The event's `data`.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "super::data::deserialize")]
     pub input: Value,
 }
 

@@ -113,21 +113,17 @@ impl Engine {
                 "This call's outcome is unknown. It may have run, and Gatehouse will not send it again.",
             ))
         };
+        let price =
+            tool.as_ref().map(|tool| self.snapshot.price_of_call(&tool.full_name, Time::now())).unwrap_or_default();
         let (outcome, spend) = match std::mem::replace(&mut self.call_state, CallState::Unsent) {
             CallState::Finished(outcome, spend) => (outcome, spend),
-            CallState::Sent => (in_doubt(), Spend::default()),
+            CallState::Sent => (in_doubt(), Spend { call_cost: price, ..Spend::default() }),
             CallState::Unsent
                 if self.progress.current.as_ref().is_some_and(|current| current.in_doubt.contains(&signature)) =>
             {
                 (in_doubt(), Spend::default())
             }
-            CallState::Unsent => {
-                let price = tool
-                    .as_ref()
-                    .map(|tool| self.snapshot.price_of_call(&tool.full_name, Time::now()))
-                    .unwrap_or_default();
-                self.send(step, &call, &signature, price).await?
-            }
+            CallState::Unsent => self.send(step, &call, &signature, price).await?,
         };
         let code = if let Outcome::Refused(refusal) = &outcome { Some(refusal.code) } else { None };
         let identity = self.identity(step);
@@ -155,7 +151,9 @@ impl Engine {
         }
         let id = &step.id;
         Err(Pause::Ended(match code {
-            Some(RefusalCode::ApprovalEnded) => Ending::failed("approval_timeout", said),
+            Some(RefusalCode::ApprovalEnded) => {
+                Ending::failed("approval_timeout", said.trim_end_matches(" Calling again opens a new request."))
+            }
             Some(RefusalCode::BudgetExceeded) => Ending::failed("budget_exceeded", said),
             Some(RefusalCode::Halted) => Ending::blocked("halted", said),
             _ if denials >= STRIKES => Ending::blocked(

@@ -4,7 +4,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use sha2::Sha256;
 use utoipa::ToSchema;
 
@@ -114,10 +114,11 @@ impl Gatehouse {
         });
         let (row, source, secret) = opened.ok_or_else(|| Error::not_found("hook", hook))?;
         let signature = delivery.verify(&secret)?;
-        let body: Value =
-            serde_json::from_slice(delivery.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(delivery.body))
-                .map_err(|cause| Error::invalid("body", format!("is not JSON: {cause}")))?;
-        let own_id = body.get("specversion").and(body.get("id")).map(Value::to_string);
+        let text = str::from_utf8(delivery.body).map_err(|_| Error::invalid("body", "is not UTF-8"))?;
+        let body = super::read_data(text.trim_start_matches('\u{feff}'))
+            .map_err(|cause| Error::invalid("body", format!("is not JSON: {cause}")))?;
+        // A CloudEvent's id is unique only within its source.
+        let own_id = body.get("specversion").and(body.get("id")).map(|id| json!([body.get("source"), id]).to_string());
         // The delivery's id is not signed, so a replay under another id is known by its signature. With no
         // id at all, a retry is known by its body.
         let id = format!(

@@ -116,6 +116,9 @@ impl Snapshot {
             name: tool.row.name.clone(),
             class: tool.class(),
             labels: tool.labels().into(),
+            parameters: crate::json::Object::parse(&tool.row.definition)
+                .and_then(|tool| tool.read("inputSchema"))
+                .unwrap_or_default(),
         };
         usable.map(describe).collect()
     }

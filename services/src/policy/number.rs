@@ -37,7 +37,7 @@ pub(super) fn same_value(one: &Value, other: &Value) -> bool {
 }
 
 /// Whether a `Value` keeps the number that this JSON text spells.
-pub(super) fn survives_parsing(text: &str) -> bool {
+pub(crate) fn survives_parsing(text: &str) -> bool {
     if text.len() <= f64::DIGITS as usize && !text.contains(['e', 'E']) {
         return true;
     }

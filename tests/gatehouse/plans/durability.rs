@@ -26,11 +26,15 @@ async fn a_call_that_a_crash_cut_off_is_never_sent_again_even_if_the_model_repea
     let script = [echo.clone(), hold, calls("crm/hold", json!({"b": 2, "a": 1})), says("{{lastToolResult}}")];
     let steps =
         [step("first", &["crm/echo", "crm/hold"], &script), step("second", &["crm/echo"], &[echo, says("Done.")])];
+    set_price(&house, json!({"tool": "crm/hold", "cost_per_call": 0.25})).await;
     let id = start(&house, &plan(json!({}), &steps), json!({})).await;
     crm.until_called(2).await;
 
     crash(&mut house).await;
     let run = house.until_run_is(&id, "succeeded").await;
+    let costs = house.admin().get("/costs").await.expect(200);
+    assert_eq!([&run["cost_total"], &costs["spent_this_month"]], ["0.250000"; 2]);
+    assert_eq!(costs["total_cost"], 0.25);
     assert_eq!(tools_called(&crm), ["echo", "hold", "echo"]);
     assert_contains(&string(&run["outputs"]["first"]), "outcome is unknown");
     assert_eq!(entries_in(&run, "tool.run.unknown").len(), 1);

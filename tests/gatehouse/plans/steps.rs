@@ -201,3 +201,35 @@ async fn a_kill_switch_blocks_a_run_and_a_viewer_sees_no_content() {
     let run = house.until_run_is(&start(&house, &source, json!({"word": ""})).await, "blocked_by_policy").await;
     assert_ended_for(&run, "halted", "kill switch");
 }
+
+#[tokio::test]
+async fn no_digit_is_lost_in_an_event_or_a_handover() {
+    let house = TestHouse::empty().await;
+    let first = step("first", &[], &[says(r#"{"id": "{{input.id}}", "rate": 0.1234567890123456789, "sum": 19.5}"#)]);
+    publish(&house, &plan(json!({}), &[with(first, json!({"outputs": [{"format": "json"}]}))])).await;
+    let started = house.admin().post("/plan-runs", r#"{"plan": "job", "input": {"id": 123456789012345678901}}"#).await;
+    let run = house.until_run_is(&string(&started.expect(201)["id"]), "succeeded").await;
+    assert_eq!(
+        run["outputs"]["first"],
+        json!({"id": "123456789012345678901", "rate": "0.1234567890123456789", "sum": 19.5})
+    );
+}
+
+#[tokio::test]
+async fn a_grant_that_cannot_work_gets_advice_and_a_removed_server_fails_the_run() {
+    let crm = Fixture::http().await;
+    crm.define(&[
+        json!({"name": "save", "inputSchema": {"type": "object", "properties": {"path": {}}, "required": ["path"]}}),
+    ]);
+    let house = TestHouse::serving(&crm).await;
+    let misspelt = json!({"tools": [{"server": "crm", "tool": "save", "args": {"pth": {"type": "string"}}}]});
+    let advice =
+        publish(&house, &plan(json!({}), &[with(step("keep", &[], &[says("Done.")]), misspelt)])).await["advice"]
+            .to_string();
+    assert_contains(&advice, "so every call is denied");
+    assert_contains(&advice, "save has no argument");
+
+    house.cli(&["connection", "remove", "crm"]).await.ok();
+    let id = string(&house.admin().post("/plan-runs", json!({"plan": "job"})).await.expect(201)["id"]);
+    assert_ended_for(&house.until_run_is(&id, "failed").await, "server_missing", "crm");
+}

@@ -87,3 +87,14 @@ async fn a_tick_that_passed_during_a_restart_runs_once() {
         assert_eq!(run["outputs"]["tell"], json!({"scheduled_for": tick.to_string()}).to_string());
     }
 }
+
+#[tokio::test]
+async fn a_cloud_event_is_known_by_its_source_and_its_id() {
+    let (house, hook) = listening().await;
+    for (source, data, is_duplicate) in [("/eu", 1, false), ("/us", 2, false), ("/us", 3, true)] {
+        let event = json!({"specversion": "1.0", "id": "1", "source": source, "type": "order", "data": data});
+        let signature = format!("sha256={}", hmac_sha256(&string(&hook["secret"]), &event.to_string()));
+        let sender = house.anonymous().with_header("x-hub-signature-256", &signature);
+        assert_eq!(sender.post(&path_of(&hook), event).await.expect(200)["duplicate"], is_duplicate);
+    }
+}

@@ -23,7 +23,7 @@ pub fn result_text(result: &ToolResult) -> String {
 /// A call's arguments, which compatible servers may give as an object or leave out.
 pub fn arguments(function: &Object) -> String {
     match function.get("arguments").map(|arguments| arguments.get()) {
-        None | Some("null") => "{}".into(),
+        None | Some("null" | "\"\"") => "{}".into(),
         Some(json) => serde_json::from_str(json).unwrap_or_else(|_| json.to_owned()),
     }
 }

@@ -9,7 +9,13 @@ fn tools() -> Vec<ToolInfo> {
     let tools = [("get_a", Read), ("get_b", Read), ("inbox", Read), ("put", Write), ("wipe", Destructive)];
     let labels = |name| if name == "inbox" { vec![Label::Untrusted] } else { Vec::new() };
     tools
-        .map(|(name, class)| ToolInfo { connection: "s".into(), name: name.into(), class, labels: labels(name) })
+        .map(|(name, class)| ToolInfo {
+            connection: "s".into(),
+            name: name.into(),
+            class,
+            labels: labels(name),
+            parameters: Default::default(),
+        })
         .into()
 }
 
