@@ -9,6 +9,7 @@ mod m0002_configuration;
 mod m0003_audit;
 mod m0004_oversight;
 mod m0005_plans;
+mod m0006_designer;
 mod m0007_relay;
 mod m0008_oauth;
 mod tables;
@@ -25,6 +26,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0003_audit::Migration),
             Box::new(m0004_oversight::Migration),
             Box::new(m0005_plans::Migration),
+            Box::new(m0006_designer::Migration),
             Box::new(m0007_relay::Migration),
             Box::new(m0008_oauth::Migration),
         ]

@@ -12,6 +12,7 @@ mod change;
 pub mod configuration;
 pub mod costs;
 mod database;
+pub mod designer;
 mod error;
 pub mod files;
 pub mod gate;

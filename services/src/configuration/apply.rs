@@ -126,7 +126,7 @@ fn overrides(snapshot: &Snapshot, environment: EnvironmentId) -> Vec<String> {
     here.map(|found| format!("\"{}\" overrides the organization's \"{}\"", found.rule, found.sets_aside)).collect()
 }
 
-pub(super) struct Applier<'c, 'h> {
+pub(crate) struct Applier<'c, 'h> {
     change: &'c mut Change<'h>,
     before: Arc<Snapshot>,
     pub environment: EnvironmentId,

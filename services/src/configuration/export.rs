@@ -52,7 +52,7 @@ impl Gatehouse {
     }
 }
 
-fn policy_spec(policy: &LivePolicy, snapshot: &Snapshot, here: EnvironmentId) -> PolicySpec {
+pub(crate) fn policy_spec(policy: &LivePolicy, snapshot: &Snapshot, here: EnvironmentId) -> PolicySpec {
     let lists = RulesJson::of(policy);
     let rules = policy.rules.iter().filter(|rule| !rule.spec.is_plain()).filter_map(|rule| {
         Some(RuleSpec { tool: format!("{}{}", rule.action.kind()?.prefix(), rule.spec.tool), ..rule.spec.0.clone() })

@@ -5,7 +5,9 @@ mod export;
 mod new_agent;
 mod replay;
 
+pub(crate) use apply::Applier;
 pub use apply::{Applied, ApplyOptions, Step};
+pub(crate) use export::policy_spec;
 pub use new_agent::{NewAgent, Preset};
 pub use replay::{ChangedDecision, ReplayLine, ReplayOptions, ReplaySummary};
 

@@ -315,6 +315,9 @@ entities! {
         pub delivery_key: Option<Vec<u8>>,
         pub signature_key: Option<Vec<u8>>,
     }
+    canvas = "canvases" (organization_id: OrganizationId, name: String) {
+        pub layout: AsJson<crate::designer::Layout>,
+    }
     instance = "instances" (id: i64) {
         pub lease_ends_at: Time,
         pub settled: AsJson<std::collections::HashMap<OrganizationId, i64>>,

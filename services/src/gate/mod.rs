@@ -12,6 +12,7 @@ mod judge;
 mod limits;
 mod listener;
 mod listing;
+mod obstacle;
 mod origin;
 mod outcome;
 mod passage;

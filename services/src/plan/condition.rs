@@ -38,7 +38,7 @@ impl Condition {
         Ok(Self { source: source.trim().into(), when: Arc::new(StepWhen::compile(&expression)?) })
     }
 
-    pub(super) fn steps(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &str> {
         self.when.steps()
     }
 }

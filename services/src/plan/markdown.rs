@@ -79,3 +79,26 @@ impl Section<'_> {
         self.lines.join("\n").trim().into()
     }
 }
+
+/// A plan's text in the parts that an editor changes.
+pub(crate) struct Outline {
+    pub front_matter: String,
+    /// From the line that ends the front matter.
+    pub body: String,
+    /// Each agent's id, and the lines of `body` that its heading and instructions take.
+    pub sections: Vec<(String, std::ops::Range<usize>)>,
+}
+
+impl Outline {
+    pub fn of(source: &str) -> Result<Self, Problem> {
+        let text = normalized(source);
+        let Parts { front_matter, sections } = split(&text)?;
+        let first = front_matter.lines().count() + 1;
+        let sections = sections.into_iter().map(|it| (it.id, it.line - first..it.line - first + it.lines.len() + 1));
+        Ok(Self {
+            body: text.split_inclusive('\n').skip(first - 1).collect(),
+            sections: sections.collect(),
+            front_matter,
+        })
+    }
+}

@@ -28,6 +28,7 @@ use utoipa::ToSchema;
 pub use self::condition::Condition;
 pub use self::grant::Grant;
 pub use self::handover::Handover;
+pub(crate) use self::markdown::Outline;
 pub use self::problem::Problem;
 pub use self::simulation::{Rendered, SimulatedResponse};
 pub use self::step::Step;

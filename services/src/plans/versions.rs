@@ -245,7 +245,7 @@ impl Gatehouse {
         })
     }
 
-    fn check_in(&self, snapshot: &Snapshot, environment: EnvironmentId, plan: &Plan) -> Checked {
+    pub(crate) fn check_in(&self, snapshot: &Snapshot, environment: EnvironmentId, plan: &Plan) -> Checked {
         let tools = snapshot.tool_infos(environment);
         let mut checked = Checked { errors: plan.check_tools(&tools), advice: plan.advice(&tools) };
         for step in &plan.steps {

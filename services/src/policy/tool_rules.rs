@@ -113,6 +113,21 @@ impl ToolRules {
         Err(Decision::not_granted(&setting, misses))
     }
 
+    /// Every rule that names the tool, for whichever caller.
+    pub fn covering(&self) -> impl Iterator<Item = &Rule> {
+        self.private.values().flatten().chain(&self.shared).map(|candidate| &*candidate.placed.rule)
+    }
+
+    /// The decision of the rules that do not depend on a call's arguments or time, and the rules that do.
+    pub fn apart_from_conditions(&self, principal: Principal, now: Timestamp) -> (Decision, Vec<Arc<Rule>>) {
+        let setting = self.setting(principal);
+        let depends = |candidate: &&Candidate| matches!(candidate.placed.rule.reach(&setting), Reach::Perhaps);
+        let (open, settled): (Vec<_>, Vec<_>) = self.candidates(principal).partition(depends);
+        let settled =
+            Self::new(&self.environment, &setting.tool, settled.iter().map(|it| (it.placed.clone(), it.naming)));
+        (settled.decide(principal, &Arguments::default(), now), open.iter().map(|it| it.placed.rule.clone()).collect())
+    }
+
     pub(super) fn new(
         environment: &str,
         tool: &ToolFacts,
