@@ -47,6 +47,7 @@ pub fn router(house: Arc<Gatehouse>) -> Router {
         .route("/safeguards", get(safeguards::show).post(then(safeguards::act, safeguards::show)))
         .route("/start", get(start::show).post(then(start::act, start::show)))
         .route("/tools", get(tools::show).post(then(tools::act, tools::show)))
+        .merge(designer::routes())
         .route("/invitations/{token}", get(invitation::show).post(invitation::join))
         .route("/sign-in", get(sign_in::show).post(sign_in::with_password))
         // A link checker's HEAD must not use the link up.

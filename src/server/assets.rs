@@ -26,10 +26,24 @@ const STYLESHEET: &str = concat!(
     include_str!("../../style/content.css"),
     include_str!("../../style/figures.css"),
     include_str!("../../style/oauth.css"),
+    include_str!("../../style/designer.css"),
 );
 
+/// The address and the text of each of the designer's modules.
+macro_rules! designer {
+    ($($name:literal)*) => {
+        [$((concat!("/assets/designer/", $name, ".js"), include_str!(concat!("../../public/designer/", $name, ".js")))),*]
+    };
+}
+
+const DESIGNER: [(&str, &str); 12] = designer! {
+    "camera" "dom" "editor" "export" "history" "keyboard" "main" "minimap" "pointer" "scene" "selection" "server"
+};
+
 pub fn router() -> Router {
-    Router::new()
+    DESIGNER
+        .into_iter()
+        .fold(Router::new(), |router, (path, script)| router.route(path, file(JAVASCRIPT, REVALIDATE, script)))
         .route("/assets/gatehouse.css", file(CSS, REVALIDATE, STYLESHEET))
         .route("/assets/gatehouse.js", file(JAVASCRIPT, REVALIDATE, include_str!("../../public/gatehouse.js")))
         .route("/assets/charts.js", file(JAVASCRIPT, REVALIDATE, include_str!("../../public/charts.js")))

@@ -7,6 +7,7 @@
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::string_slice)]
 
 mod api;
+mod designer;
 mod gate;
 mod oauth;
 mod oversight;

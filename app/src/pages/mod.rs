@@ -11,6 +11,7 @@ pub mod configuration;
 pub mod connections;
 pub mod consent;
 pub mod costs;
+pub mod designer;
 pub mod environments;
 pub mod invitation;
 pub mod keys;

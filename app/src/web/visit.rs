@@ -94,6 +94,10 @@ where
 }
 
 impl Visit {
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
     pub fn verb(&self) -> &str {
         self.sent.raw("do")
     }

@@ -9,7 +9,6 @@ use indexmap::IndexMap;
 
 use super::{EdgeKind, Graph, Node, NodeKind, Point, Port};
 
-const COLUMN_PITCH: i32 = 320;
 const GRID: f64 = 4.0;
 pub(super) const GAP: i32 = 20;
 /// Leaves room for a group's frame and name.
@@ -78,7 +77,7 @@ impl Graph {
             let shift = floor - cards.values().map(|card| card.top).fold(f64::MAX, f64::min);
             for Card { node, top, .. } in cards.values() {
                 let y = (((top + shift) / GRID).round() * GRID) as i32;
-                positions.insert(node.key.clone(), Point { x: node.column * COLUMN_PITCH, y });
+                positions.insert(node.key.clone(), Point { x: node.column, y });
                 floor = f64::max(floor, f64::from(y + node.height()) + BETWEEN_BANDS);
             }
         }

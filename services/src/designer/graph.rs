@@ -13,6 +13,8 @@ use crate::policy::Effect;
 pub const HEADER_HEIGHT: i32 = 52;
 pub const ROW_HEIGHT: i32 = 28;
 const BELOW_ROWS: i32 = 8;
+/// The overview's columns. The last gap is the widest, since most edges and all tags are in it.
+pub(super) const COLUMNS: [i32; 4] = [0, 264, 544, 944];
 
 #[derive(Default, Serialize)]
 pub struct Graph {
@@ -45,6 +47,7 @@ pub struct Node {
     /// It does not match the text that is searched for.
     #[serde(skip)]
     pub is_dimmed: bool,
+    /// Where arranging puts its left side.
     #[serde(skip)]
     pub(super) column: i32,
 }
@@ -203,10 +206,10 @@ impl Graph {
 impl Node {
     pub(super) fn new(kind: NodeKind, environment: Option<&str>, name: &str, detail: impl Into<String>) -> Self {
         let column = match kind {
-            NodeKind::Agent | NodeKind::Plan => 1,
-            NodeKind::Policy => 2,
-            NodeKind::Connection => 3,
-            _ => 0,
+            NodeKind::Agent | NodeKind::Plan => COLUMNS[1],
+            NodeKind::Policy => COLUMNS[2],
+            NodeKind::Connection => COLUMNS[3],
+            _ => COLUMNS[0],
         };
         Self {
             key: kind.key(environment, name),
@@ -231,8 +234,8 @@ impl Node {
 
     pub fn width(&self) -> i32 {
         match self.kind {
-            NodeKind::Connection | NodeKind::Tool | NodeKind::Step | NodeKind::Condition | NodeKind::Grant => 248,
-            _ => 200,
+            NodeKind::System | NodeKind::Environment | NodeKind::Agent | NodeKind::Plan | NodeKind::Policy => 200,
+            _ => 248,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::graph::Basis;
+use super::graph::{Basis, COLUMNS};
 use super::layout::OVERVIEW;
 use super::rule_edges::{self, RuleEdges};
 use super::{Edge, EdgeKind, Flag, Graph, Node, NodeKind, counted};
@@ -77,12 +77,12 @@ struct Drawing<'a> {
 
 impl Drawing<'_> {
     fn system(&mut self) {
-        for ((key, name, detail, job), column) in SYSTEM.into_iter().zip(0..) {
+        for ((key, name, detail, job), column) in SYSTEM.into_iter().zip(COLUMNS) {
             let node = Node { name: name.into(), column, ..Node::new(NodeKind::System, None, key, detail) };
             if let Some(previous) = self.graph.nodes.last() {
                 self.graph.edges.push(Edge::new(EdgeKind::Passes, &previous.key, &node.key, Basis::Fixed(BUILT_IN)));
             }
-            let is_halted = column == 0 && self.snapshot.halts.contains_key(&self.snapshot.id().0);
+            let is_halted = key == "gate" && self.snapshot.halts.contains_key(&self.snapshot.id().0);
             self.graph.nodes.push(Node { flag: is_halted.then_some(Flag::Halted), ..node.with("Job", job) });
         }
     }

@@ -18,6 +18,7 @@ use crate::{Gatehouse, Result};
 
 /// The key of the first node, and its name in `input.from`.
 pub(super) const EVENT: &str = "event";
+const STEP_PITCH: i32 = 320;
 const MAX_EDITS: usize = 60;
 const FOLLOWS: &str =
     "a step that names no input takes the output of the step before it. Draw another edge to it to replace this one";
@@ -145,8 +146,9 @@ pub(super) fn draw(text: &PlanText) -> Graph {
     let event = Node::new(NodeKind::Event, None, "Event", triggers.first().map_or("By hand", String::as_str));
     let event = Node { key: EVENT.into(), ..event.with("Triggers", triggers.join("\n")) };
     let (mut graph, mut previous) = (Graph { nodes: vec![event], ..Graph::default() }, EVENT.to_owned());
-    for (step, column) in text.plan.steps.iter().zip(1..) {
-        let node = Node { column, ..card(step, text) }.with("Order", format!("{column} of {}", text.plan.steps.len()));
+    for (step, order) in text.plan.steps.iter().zip(1..) {
+        let node = Node { column: order * STEP_PITCH, ..card(step, text) }
+            .with("Order", format!("{order} of {}", text.plan.steps.len()));
         let handover = |source: &String| {
             let from = if source == EVENT { source.clone() } else { NodeKind::Step.key(None, source) };
             Edge::new(EdgeKind::Handover, &from, &node.key, Basis::Input)

@@ -39,7 +39,10 @@ impl Gatehouse {
             None => semver::Version::new(running.major, running.minor.saturating_add(1), 0),
             Some(Ok(version)) if version.cmp_precedence(running).is_gt() => version,
             Some(_) => {
-                return Err(Error::invalid("version", format!("give a semantic version that is higher than {running}")));
+                return Err(Error::invalid(
+                    "version",
+                    format!("give a semantic version that is higher than {running}"),
+                ));
             }
         };
         text.front.set("", "version", version.to_string().into())?;

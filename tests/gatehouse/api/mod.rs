@@ -15,6 +15,7 @@ mod routes;
 mod secrets;
 mod walk;
 
+pub use pages::Browser;
 use serde_json::{Value, json};
 
 use crate::support::*;

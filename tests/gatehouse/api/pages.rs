@@ -99,6 +99,15 @@ GET  /plans?open=$plans              viewer
 POST /plans?new=plan                 admin    plan.publish      do=plan.publish&source=$source
 POST /plans?open=$plans              operator plan.run          do=plan.run&input={}
 POST /plans?open=$plans              admin    hook.secret       do=plan.hooks
+GET  /designer?open=agent:dev/bot    viewer
+POST /designer                       admin    -                 do=layout&layout={"positions":{},"groups":[]}
+POST /designer                       admin    -                 do=add&kind=agent&name=$new
+POST /designer                       admin    -                 do=join&from=agent:dev/bot&to=tool:dev/crm/echo
+POST /designer                       admin    -                 do=join&from=agent:dev/bot&to=tool:dev/crm/echo&seal=stale
+GET  /designer/plans/{id}            viewer
+POST /designer/plans/{id}            admin    -                 do=set&node=step:pay&provider=simulated&model=$new&when=
+POST /designer/plans/{id}            admin    -                 do=grant&node=step:pay&tool=crm/echo&approval=none
+POST /designer/plans/{id}?draft=[{"do":"remove","node":"grant:pay/billing/refund"}] admin - do=publish
 GET  /providers?open=$providers      viewer
 POST /providers?new=provider         admin    provider.create   do=provider.save&name=$new&type=simulated
 POST /providers?open=+providers      admin    provider.delete   do=provider.delete
@@ -271,7 +280,10 @@ async fn oauth_address(world: &World, page: &Page, key: Option<&Rest>) -> Option
 /// The address and the form, with whatever they would change or use up made anew for someone who will succeed.
 async fn prepare(world: &World, page: &Page, email: &str, is_admitted: bool) -> (String, String) {
     let (superuser, mut organization) = (world.house.admin(), world.home.clone());
-    let (mut address, mut form) = (page.address.replace("{id}", "$approvals"), page.form.replace("$email", email));
+    let (mut address, mut form) = (
+        page.address.replace("plans/{id}", "plans/$plans").replace("{id}", "$approvals"),
+        page.form.replace("$email", email),
+    );
     if address.contains("{token}") {
         address = link(&world.house, &address, email).await;
     }
