@@ -43,7 +43,9 @@ test("an edge drawn on the canvas turns a denied call into an allowed one, and c
   assert.equal(await outcome("list_tools"), "succeeded");
 
   await node(page, INTERN).click();
-  await page.getByRole("button", { name: "Remove the edge to agentxsuite_list_tools" }).click();
+  await page.getByRole("link", { name: "To agentxsuite_list_tools" }).click();
+  await settled(page);
+  await press(page, "Delete");
   await answer(page, "Apply");
   assert.equal(await outcome("list_tools"), denied);
 });
@@ -125,7 +127,7 @@ test("filters live in the address, and the view zooms, pans and follows the mini
   await press(page, "+");
   assert.ok((await box()).width > first.width * 1.2);
   await press(page, "f");
-  await drag(page, { x: 260, y: 700 }, { x: 360, y: 660 });
+  await drag(page, { x: 900, y: 70 }, { x: 1000, y: 110 });
   assert.ok(Math.abs((await box()).x - first.x - 100) < 10);
   await page.locator(".minimap").click({ position: { x: 160, y: 50 } });
   await settled(page);
@@ -175,6 +177,41 @@ test("with JavaScript off, the graph is shown and a form joins two nodes", async
   await submit(page, "Undo");
   await submit(page, "Apply");
   assert.notEqual(await outcome("list_connections"), "succeeded");
+});
+
+test("an area is selected and moved together, and Escape calls a move off", async (t) => {
+  const page = await asAdmin(t);
+  const [gate, safeguards] = [await middleOf(node(page, "system:gate")), await middleOf(node(page, "system:safeguards"))];
+  const both = async () => [await position(page, "system:gate"), await position(page, "system:safeguards")];
+  const before = await both();
+  await page.keyboard.down("Shift");
+  await drag(page, { x: gate.x, y: gate.y + 45 }, safeguards);
+  await page.keyboard.up("Shift");
+
+  await page.mouse.down();
+  await page.mouse.move(safeguards.x + 60, safeguards.y + 30, { steps: 3 });
+  assert.ok((await both()).every((now, place) => now !== before[place]));
+  await page.keyboard.press("Escape");
+  await page.mouse.up();
+  assert.deepEqual(await both(), before);
+});
+
+test("on a phone, a finger pans without moving a node, two zoom, and a tap opens", async (t) => {
+  const page = await asAdmin(t, { viewport: { width: 390, height: 800 }, hasTouch: true });
+  const screen = await page.context().newCDPSession(page);
+  const swipe = async (...moments) => {
+    for (const [place, touchPoints] of moments.entries()) await screen.send("Input.dispatchTouchEvent", { type: place ? "touchMove" : "touchStart", touchPoints });
+    await screen.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [] });
+    await settled(page);
+  };
+  const gate = node(page, "system:gate");
+  const [before, first, { x, y }] = [await position(page, "system:gate"), await gate.boundingBox(), await middleOf(gate)];
+  await swipe([{ x, y }], [{ x: x + 30, y }], [{ x: x + 60, y: y + 40 }]);
+  assert.deepEqual([Math.round((await gate.boundingBox()).x - first.x), await position(page, "system:gate")], [60, before]);
+  await swipe(...[30, 45, 60].map((apart) => [-1, 1].map((side, id) => ({ id, x: x + 60 + side * apart, y: y + 40 }))));
+  assert.ok((await gate.boundingBox()).width > first.width * 1.5);
+  await gate.tap();
+  assert.match(await page.getByRole("complementary").innerText(), /Identifies the caller/);
 });
 
 test("a viewer can look, and is offered no change", async (t) => {

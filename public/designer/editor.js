@@ -83,7 +83,7 @@ export function open(key) {
     if (!shown) return;
     // The inspector would cover the very tools that the node reaches.
     const reached = around([...scene.parts.values()].filter(({ element }) => element.matches(".lit, .opened")).map(scene.boxOf));
-    if (reached) camera.reveal({ ...scene.boxOf(shown), x: reached.x, width: reached.width });
+    if (reached) camera.reveal({ ...scene.boxOf(shown), width: reached.x + reached.width - shown.card.x });
     camera.reveal(scene.boxOf(shown));
   });
 }

@@ -68,7 +68,8 @@ function actionOf({ key, ctrlKey, metaKey, shiftKey }, run) {
   if (arrow) return () => onArrow(arrow, shiftKey);
   if (group !== undefined && [" ", "Enter"].includes(key)) return () => selection.select(inHand());
   if (!isEditable) return undefined;
-  const subject = node ?? selection.opened;
+  // A click on an edge leaves the focus where it was.
+  const subject = scene.edges.has(selection.opened) ? selection.opened : (node ?? selection.opened);
   if (key === " " && card) return () => selection.toggle(card);
   if (letter === "c") return () => editor.ask("join", { about: subject });
   if (!["Delete", "Backspace"].includes(key) || !subject) return undefined;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::{EdgeKind, Graph, Node, NodeKind, Point, Port};
+use super::{EdgeKind, Graph, HEADER_HEIGHT, Node, NodeKind, Point, Port};
 
 const GRID: f64 = 4.0;
 pub(super) const GAP: i32 = 20;
@@ -124,23 +124,20 @@ fn slots(column: &[usize], cards: &Cards, mut slots: Vec<Slot>) -> Vec<Slot> {
     slots
 }
 
-/// Where shallow edges cross this column without ending in it. Those that run close together share one.
+/// Where shallow edges cross this column without ending in it. Those with no room for a card between them share one.
 fn passages(column: i32, cards: &Cards) -> Vec<Slot> {
-    let mut middles = Vec::new();
+    let mut heights = Vec::new();
     for card in cards.values().filter(|card| card.node.column < column) {
-        let passes = |pull: &&Pull| cards.get(&pull.other.card).is_some_and(|other| other.node.column > column);
-        let ends = card
-            .pulls
-            .iter()
-            .filter(passes)
-            .map(|pull| (card.top + f64::from(pull.depth), height_of(pull.other, cards)));
-        middles
-            .extend(ends.filter(|(start, end)| (start - end).abs() < SHALLOW).map(|(start, end)| start.midpoint(end)));
+        for pull in &card.pulls {
+            let Some(other) = cards.get(&pull.other.card).filter(|other| other.node.column > column) else { continue };
+            let (start, end) = (card.top + f64::from(pull.depth), height_of(pull.other, cards));
+            // A curve stays near its start at first, and is about halfway where it leaves the column.
+            heights.extend([start, start.midpoint(end)].into_iter().filter(|_| (start - end).abs() < SHALLOW));
+        }
     }
-    middles.sort_by(f64::total_cmp);
-    let close = middles.chunk_by(|one, next| next - one < f64::from(2 * GAP));
-    close
-        .filter_map(|run| Some(Slot { card: None, wanted: *run.first()?, height: run.last()? - run.first()? }))
+    heights.sort_by(f64::total_cmp);
+    let runs = heights.chunk_by(|one, next| next - one < f64::from(HEADER_HEIGHT + 2 * GAP));
+    runs.filter_map(|run| Some(Slot { card: None, wanted: *run.first()?, height: run.last()? - run.first()? }))
         .collect()
 }
 
