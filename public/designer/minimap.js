@@ -34,7 +34,7 @@ const drawCards = perFrame(() => {
 
 function drawFrame() {
   const { x, y, width, height } = camera.seen();
-  frame.style.translate = `${lens.x + x * lens.across}px ${lens.y + y * lens.down}px`;
+  frame.style.transform = `translate(${lens.x + x * lens.across}px, ${lens.y + y * lens.down}px)`;
   Object.assign(frame.style, { width: `${width * lens.across}px`, height: `${height * lens.down}px` });
 }
 
