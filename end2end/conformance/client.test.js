@@ -20,8 +20,20 @@ for (const revision of [LEGACY, MODERN]) {
     for (const scenario of scored(revision, "client").filter((name) => !name.startsWith("auth/"))) {
       const { reason, checks = [] } = KNOWN_FAULTS[scenario] ?? {};
       test(reason ? `${scenario} fails one check: ${reason}` : scenario, async () => {
-        const faults = await runSuite("client", "--command", COMMAND, "--scenario", scenario, "--spec-version", revision);
-        assert.deepEqual(faults[scenario].map((fault) => fault.split(":")[0]), checks, faults[scenario].join("\n"));
+        const faults = await runSuite(
+          "client",
+          "--command",
+          COMMAND,
+          "--scenario",
+          scenario,
+          "--spec-version",
+          revision,
+        );
+        assert.deepEqual(
+          faults[scenario].map((fault) => fault.split(":")[0]),
+          checks,
+          faults[scenario].join("\n"),
+        );
       });
     }
   });

@@ -52,7 +52,10 @@ export async function startFixture(revision) {
     "resources/templates/list": () => ({ resourceTemplates: [template] }),
     "tools/call": (params, call) => named("tools", params.name)(params.arguments, call),
     "prompts/get": async (params, call) => ({
-      messages: (await named("prompts", params.name)(params.arguments, call)).map((content) => ({ role: "user", content })),
+      messages: (await named("prompts", params.name)(params.arguments, call)).map((content) => ({
+        role: "user",
+        content,
+      })),
     }),
     "resources/read": ({ uri }) => ({
       contents: [{ uri, ...(readResource(uri) ?? fail(isModern ? -32602 : -32002, "Resource not found", { uri })) }],
@@ -63,7 +66,11 @@ export async function startFixture(revision) {
       : {
           initialize(params) {
             session = params.capabilities;
-            return { protocolVersion: LEGACY, capabilities: CAPABILITIES, serverInfo: { name: "fixture", version: "1" } };
+            return {
+              protocolVersion: LEGACY,
+              capabilities: CAPABILITIES,
+              serverInfo: { name: "fixture", version: "1" },
+            };
           },
           "logging/setLevel": (params) => ((logLevel = params.level), {}),
           "resources/subscribe": () => ({}),
@@ -73,7 +80,8 @@ export async function startFixture(revision) {
 
   function callFor({ _meta = {}, inputResponses, requestState }, send) {
     const capabilities = isModern ? _meta[`${KEY}clientCapabilities`] : session;
-    const earlier = requestState === undefined ? {} : (states.get(requestState) ?? fail(-32602, "unknown requestState"));
+    const earlier =
+      requestState === undefined ? {} : (states.get(requestState) ?? fail(-32602, "unknown requestState"));
     const answers = { ...earlier, ...inputResponses };
     const notify = (method, params) => send({ method: `notifications/${method}`, params });
     return {
@@ -81,7 +89,8 @@ export async function startFixture(revision) {
       capabilities,
       announce: (method) => streams.forEach((send) => send({ method })),
       log: (level, data) => (isModern ? _meta[`${KEY}logLevel`] : logLevel) && notify("message", { level, data }),
-      report: (progress) => "progressToken" in _meta && notify("progress", { ...progress, progressToken: _meta.progressToken }),
+      report: (progress) =>
+        "progressToken" in _meta && notify("progress", { ...progress, progressToken: _meta.progressToken }),
       async ask(inputRequests) {
         for (const [key, request] of Object.entries(inputRequests)) {
           const needed = NEEDS[request.method];

@@ -10,10 +10,9 @@ import { createInterface } from "node:readline";
 import { describe, test } from "node:test";
 import { run, startGateway } from "../gateway.mjs";
 import { signIn } from "./oauth-person.mjs";
-import { LEGACY, MODERN, scored } from "./suite.js";
+import { LEGACY, MODERN, SUITE, scored } from "./suite.js";
 
 const here = (path) => join(import.meta.dirname, path);
-const SUITE = ["--require", here("loopback.cjs"), here("node_modules/@modelcontextprotocol/conformance/dist/index.js")];
 const COMMAND = `${process.execPath} ${here("oauth-client.mjs")}`;
 const UNSCORED = ["2025-03-26-oauth-metadata-backcompat", "2025-03-26-oauth-endpoint-fallback", "client-credentials-basic"];
 

@@ -105,7 +105,8 @@ export function makeOffers() {
     test_prompt_with_arguments: ({ arg1, arg2 }) => [text(`Prompt with arguments: arg1='${arg1}', arg2='${arg2}'`)],
     test_prompt_with_embedded_resource: ({ resourceUri }) => [embedded(resourceUri), text("Process the resource.")],
     test_prompt_with_image: () => [image, text("Describe the image.")],
-    test_input_required_result_prompt: async (_, call) => told(await call.ask({ user_context: field("context") })).content,
+    test_input_required_result_prompt: async (_, call) =>
+      told(await call.ask({ user_context: field("context") })).content,
   };
   return { tools, prompts };
 }
@@ -147,5 +148,7 @@ export const template = { uriTemplate: "test://template/{id}/data", name: "data"
 
 export function readResource(uri) {
   const id = uri.match(/^test:\/\/template\/([^/]+)\/data$/)?.[1];
-  return id ? { mimeType: "application/json", text: JSON.stringify({ id, data: `Data for ID: ${id}` }) } : resources[uri];
+  return id
+    ? { mimeType: "application/json", text: JSON.stringify({ id, data: `Data for ID: ${id}` }) }
+    : resources[uri];
 }

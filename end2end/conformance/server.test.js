@@ -41,7 +41,8 @@ for (const revision of [LEGACY, MODERN]) {
         fixture?.stop();
       });
 
-      test(`${COUNTS[revision]} scenarios are scored`, () => assert.equal(scored(revision, "server").length, COUNTS[revision]));
+      test(`${COUNTS[revision]} scenarios are scored`, () =>
+        assert.equal(scored(revision, "server").length, COUNTS[revision]));
 
       for (const scenario of [...scored(revision, "server"), ...ALSO[revision]]) {
         const reason = revision === MODERN && upstream === LEGACY && BEYOND_AN_OLDER_UPSTREAM[scenario];

@@ -7,6 +7,7 @@ import { run, startGateway } from "../gateway.mjs";
 
 export const [LEGACY, MODERN] = ["2025-11-25", "2026-07-28"];
 const PACKAGE = join(import.meta.dirname, "node_modules/@modelcontextprotocol/conformance");
+export const SUITE = ["--require", join(import.meta.dirname, "loopback.cjs"), join(PACKAGE, "dist/index.js")];
 
 /** The scenarios that count for a revision, for the `server` or the `client`. */
 export function scored(revision, side) {
@@ -18,7 +19,7 @@ export function scored(revision, side) {
 export async function runSuite(...args) {
   const folder = mkdtempSync(join(tmpdir(), "conformance-"));
   // Its exit code also counts scenarios that are not scored, so the checks are read instead.
-  await run(process.execPath, [join(PACKAGE, "dist/index.js"), ...args, "-o", folder], { maxBuffer: 1 << 26 }).catch(() => {});
+  await run(process.execPath, [...SUITE, ...args, "-o", folder], { maxBuffer: 1 << 26 }).catch(() => {});
   const faults = {};
   for (const name of readdirSync(folder)) {
     const checks = JSON.parse(readFileSync(join(folder, name, "checks.json"), "utf8"));
