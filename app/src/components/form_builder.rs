@@ -26,6 +26,8 @@ struct Input {
     hint: Option<String>,
     example: Option<&'static str>,
     is_required: bool,
+    /// The title under which it is folded away.
+    fold: Option<&'static str>,
 }
 
 #[derive(Default)]
@@ -120,6 +122,14 @@ impl FormBuilder<'_> {
         if holds { add(self) } else { self }
     }
 
+    /// Folds the fields that `add` adds, while they are blank and without fault.
+    pub fn folded(self, title: &'static str, add: impl FnOnce(Self) -> Self) -> Self {
+        let before = self.fields.len();
+        let mut form = add(self);
+        form.fields.iter_mut().skip(before).for_each(|input| input.fold = Some(title));
+        form
+    }
+
     /// A further button. [`Visit::button`] tells that it was pressed.
     pub fn also(mut self, words: &'static str, value: &'static str) -> Self {
         self.buttons.push(view! { <button name="button" value=value>{words}</button> }.into_any());
@@ -170,7 +180,7 @@ impl FormBuilder<'_> {
         let shown: Vec<_> = shown.map(|input| input.name.as_str()).collect();
         // A form that is only a button may stand in every row of a table.
         let (message, anchor) = (fault.apart_from(&shown), (!shown.is_empty()).then(|| id.clone()));
-        let fields: Vec<_> = fields.into_iter().map(|input| input.show(&id, &fault)).collect();
+        let fields = show_fields(fields, &id, &fault);
         buttons.insert(0, (!words.is_empty()).then(|| view! { <button class=class>{words}</button> }).into_any());
         view! {
             <form method="post" id=anchor action=visit.here().at(id)>
@@ -186,9 +196,23 @@ impl FormBuilder<'_> {
     }
 }
 
+fn show_fields(fields: Vec<Input>, form: &str, fault: &Fault) -> Vec<AnyView> {
+    let (mut fields, mut shown) = (fields.into_iter().peekable(), Vec::new());
+    while let Some(fold) = fields.peek().map(|input| input.fold) {
+        let run: Vec<_> = std::iter::from_fn(|| fields.next_if(|input| input.fold == fold)).collect();
+        let is_open = run.iter().any(|input| !input.values.concat().is_empty() || fault.at(&input.name).is_some());
+        let run = run.into_iter().map(|input| input.show(form, fault));
+        match fold {
+            Some(title) => shown.push(super::folded(title, is_open, run.collect())),
+            None => shown.extend(run),
+        }
+    }
+    shown
+}
+
 impl Input {
     fn show(self, form: &str, fault: &Fault) -> AnyView {
-        let Self { control, label, name, values, hint, example, is_required } = self;
+        let Self { control, label, name, values, hint, example, is_required, .. } = self;
         let (id, error, value) =
             (format!("{form}-{name}"), fault.at(&name), values.first().cloned().unwrap_or_default());
         let (is_at_fault, note) = (error.is_some(), error.or(hint));

@@ -1,7 +1,7 @@
 //! The servers' tools: their classes and labels, what has changed in them, and a form to try one.
 
 use gatehouse_services::access::Right;
-use gatehouse_services::catalog::{Acceptance, Connection, Tool, ToolClass, ToolDiff, ToolInput};
+use gatehouse_services::catalog::{Acceptance, Connection, OfferKind, Tool, ToolClass, ToolDiff, ToolInput};
 use gatehouse_services::paging::Paging;
 use gatehouse_services::safeguards::{Finding, Label};
 use leptos::prelude::*;
@@ -130,8 +130,9 @@ async fn panel(visit: &Visit, tool: Tool) -> Result<AnyView> {
         .hint("Run makes a real call, through the gate.")
         .when(visit.may(Right::Explain), |form| form.also("Explain", "explain"))
         .submit("Run");
-    let settings = visit
-        .may(Right::ChangeConfiguration)
+    // A prompt or a template is listed here only while it is held.
+    let is_tool = tool.kind == OfferKind::Tool;
+    let settings = (is_tool && visit.may(Right::ChangeConfiguration))
         .then(|| folded("Settings", visit.verb() == "tool.save", views![settings(visit, &tool)]));
     Ok(visit.panel(
         full_name(&tool),
@@ -140,7 +141,7 @@ async fn panel(visit: &Visit, tool: Tool) -> Result<AnyView> {
             flagged(&tool.findings),
             tool.description.clone().map(|text| view! { <Prose text /> }),
             facts.show(),
-            section("Try it", views![trial]),
+            is_tool.then(|| section("Try it", views![trial])),
             tool.schema_json.as_ref().map(|schema| folded("Input schema", false, views![json_block(schema.get())])),
             settings,
         ],

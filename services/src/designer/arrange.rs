@@ -129,7 +129,9 @@ fn passages(column: i32, cards: &Cards) -> Vec<Slot> {
     let mut heights = Vec::new();
     for card in cards.values().filter(|card| card.node.column < column) {
         for pull in &card.pulls {
-            let Some(other) = cards.get(&pull.other.card).filter(|other| other.node.column > column) else { continue };
+            if cards.get(&pull.other.card).is_none_or(|other| other.node.column <= column) {
+                continue;
+            }
             let (start, end) = (card.top + f64::from(pull.depth), height_of(pull.other, cards));
             // A curve stays near its start at first, and is about halfway where it leaves the column.
             heights.extend([start, start.midpoint(end)].into_iter().filter(|_| (start - end).abs() < SHALLOW));

@@ -8,11 +8,12 @@ use gatehouse_services::configuration::ApplyOptions;
 use gatehouse_services::files::{self, Document};
 use leptos::prelude::*;
 
+use super::auth;
 use crate::components::*;
 use crate::web::{Acted, Done, Next, Visit};
 
 const SECRET_FIELD: &str = "secret:";
-const KEPT_SECRET: &str = "Values are stored encrypted, and shown from then on as `${secret:NAME}`.";
+pub const KEPT_SECRET: &str = "Values are stored encrypted, and shown from then on as `${secret:NAME}`.";
 
 pub fn import_form(visit: &Visit) -> AnyView {
     let commands =
@@ -72,6 +73,7 @@ fn form(visit: &Visit, old: Option<&Connection>, is_stdio: bool) -> AnyView {
             .area("Headers, one a line", "headers", value(|old| Some(lines(old.headers.iter(), ": "))), 2)
             .example("Authorization: Bearer …")
             .hint(KEPT_SECRET)
+            .folded("OAuth or personal keys", |form| auth::fields(form, old.and_then(|old| old.auth.as_ref())))
     };
     form.typed("number", "Timeout in seconds", "timeout_seconds", value(|old| Some(old.timeout_seconds.to_string())))
         .example("30")
@@ -105,7 +107,12 @@ pub async fn save(visit: &Visit) -> Acted {
             ..common
         }
     } else {
-        ConnectionInput { endpoint: Some(sent.text("endpoint")), headers: Some(sent.pairs("headers", ':')?), ..common }
+        ConnectionInput {
+            endpoint: Some(sent.text("endpoint")),
+            headers: Some(sent.pairs("headers", ':')?),
+            auth: Some(auth::read(sent)?),
+            ..common
+        }
     };
     visit.saved(visit.save::<Connection>(id, input).await?.id)
 }

@@ -1,10 +1,12 @@
 //! The MCP servers behind the gate: their health, their logs and their settings.
 
+mod auth;
 mod forms;
 
 pub use forms::{import, import_form};
 use gatehouse_services::access::Right;
 use gatehouse_services::catalog::{Connection, ConnectionStatus};
+use gatehouse_services::files::AuthMode;
 use gatehouse_services::safeguards::Halted;
 use leptos::prelude::*;
 
@@ -108,6 +110,8 @@ fn panel(visit: &Visit, connection: &Connection, log: &[String]) -> AnyView {
     let tools = Destination::Tools.href(visit).with("connection", connection.id);
     let held = (connection.held_tool_count > 0)
         .then(|| link(tools.clone().with("state", "held"), format!("{} to review", connection.held_tool_count)));
+    let has_accounts = connection.auth.as_ref().is_some_and(|auth| auth.mode != AuthMode::ClientCredentials);
+    let accounts = has_accounts.then(|| link(Destination::Linked.href(visit), "Connect an account"));
     let facts = FactList::default()
         .with("Health", badge(connection))
         .with(if connection.command.is_some() { "Command" } else { "Address" }, code(address(connection)))
@@ -115,6 +119,7 @@ fn panel(visit: &Visit, connection: &Connection, log: &[String]) -> AnyView {
         .with("Last seen", connection.last_seen_at.map(moment))
         .with("Tools", link(tools, counted(connection.tool_count, ["tool", "tools"])))
         .with("Held", held)
+        .with("Accounts", accounts)
         .text("Skipped", connection.skipped_tools.join("; "))
         .id("Id", "connection's id", connection.id);
     let health =
