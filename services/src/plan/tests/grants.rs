@@ -92,12 +92,13 @@ fn grants_are_checked_against_the_tools() {
 fn anti_patterns_get_advice() {
     let webhook = "triggers: [{type: webhook, source: web}]";
     let unapproved = "line 10: agents[1].tools[0]: may write with no approval";
+    let leaves_out = "line 10: agents[1].tools[0]: leaves out the destructive wipe";
     let rows: [(&str, &str, &[&str]); 9] = [
         ("", "{server: s, tool: put}", &[]),
         (webhook, "{server: s, tool: put}", &[unapproved]),
         (webhook, "{server: unknown, tool: t}", &[unapproved]),
         (webhook, "{server: s, profile: read}", &[]),
-        (webhook, "{server: s, profile: write}, {server: s, tool: put, approval: required}", &[]),
+        (webhook, "{server: s, profile: write}, {server: s, tool: put, approval: required}", &[leaves_out]),
         ("", "{server: s, tool: put}, {server: s, tool: inbox}", &[unapproved]),
         ("", "{server: s, profile: all, approval: required}", &["line 10: agents[1]: act is a god agent"]),
         ("", "{server: s, tool: 'get_*'}", &["line 10: agents[1].tools[0].tool: a wildcard is deprecated"]),
