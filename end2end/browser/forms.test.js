@@ -47,8 +47,10 @@ async function startServer(t) {
 test("a connection is told who signs in to its server, and keeps the client's secret", async (t) => {
   const [server, page] = [await startServer(t), await at(t, "/connections?new=http")];
   await unfold(page, "OAuth or personal keys");
-  await page.getByLabel("Who signs in").selectOption("personal");
   await submit(page, "Connect", { Name: "mail", URL: server.url, "Client secret": "planted-client-secret" });
+  assert.match(await complaint(page), /Choose who signs in/);
+  await page.getByLabel("Who signs in").selectOption("personal");
+  await submit(page, "Connect");
   assert.match(await complaint(page), /client_secret needs one/);
   await submit(page, "Connect", { "Client id": "gatehouse" });
   await unfold(page, "Settings");
@@ -56,7 +58,7 @@ test("a connection is told who signs in to its server, and keeps the client's se
   assert.doesNotMatch(await page.content(), /planted-client-secret/);
   assert.match(await page.getByLabel("Client secret").inputValue(), /^\$\{secret:/);
   await follow(page.getByRole("link", { name: "Connect an account" }));
-  assert.match(await page.locator(".linked").innerText(), /mail/);
+  assert.match(await page.locator(".linked").first().innerText(), /mail/);
 });
 
 test("a connection keeps its secret, and its changed tool is held until the diff is accepted", async (t) => {

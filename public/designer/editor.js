@@ -52,7 +52,7 @@ export function present() {
   window.history.replaceState(null, "", server.reply().dataset.address);
   selection.select(selection.selected);
   selection.light(new URLSearchParams(location.search).get("open") ?? "");
-  const [dialog, outcome] = [server.reply().querySelector("dialog"), server.reply().querySelector("[role=status]")];
+  const [dialog, outcome] = [server.reply().querySelector("dialog"), server.reply().querySelector(".outcome")];
   if (outcome) setTimeout(() => outcome.remove(), OUTCOME_MILLISECONDS);
   if (!dialog) return regainFocus();
   if (purpose.direction) dialog.querySelector("h2")?.prepend(purpose.direction === "undo" ? "Undo: " : "Redo: ");

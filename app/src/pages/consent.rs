@@ -79,7 +79,7 @@ fn page(consent: Consent, email: String, here: String, token: FormToken) -> AnyV
         <Card title="Allow access?">
             <p>
                 <strong><Visible text=client_name /></strong>
-                " wants to call tools for you. Allow it only if you have just asked it to connect."
+                " wants to use tools, resources and prompts for you. Allow it only if you have just asked it to connect."
             </p>
             <Facts>
                 <Fact name="Publisher">{publisher}</Fact>

@@ -203,10 +203,17 @@ fn breakdown(
     let by = segments(visit, "Group by", "by", GROUPS.map(|(value, words, _)| (value.into(), words.into())));
     let more =
         (rows.len() > ROWS_LISTED).then(|| aside(format!("The dearest {ROWS_LISTED} of {}.", thousands(rows.len()))));
+    let counting =
+        aside("A run here is one call that was sent to a tool or a model, so a plan's run counts as several.");
     let content = match rows.is_empty() {
         true => views![aside("No call in this period has one.")],
         false => {
-            views![(dimension != Dimension::Day).then(|| shares(rows)), table("Breakdown", &columns, listed), more]
+            views![
+                (dimension != Dimension::Day).then(|| shares(rows)),
+                table("Breakdown", &columns, listed),
+                more,
+                counting
+            ]
         }
     };
     view! { <div class="box" id="by"><section><div class="beside"><h2>"Breakdown"</h2>{by}</div>{content}</section></div> }.into_any()

@@ -43,6 +43,7 @@ pub struct AuditFilter {
     pub tool: Option<String>,
     /// Only the outcomes of calls to tools and models: the entries that cost reports sum.
     pub outcomes: Option<bool>,
+    /// An action, or its beginning and then `*`.
     pub action: Option<String>,
     /// `allow`, `approve` or `deny`.
     pub decision: Option<String>,
@@ -250,7 +251,10 @@ impl Gatehouse {
             .apply_if(filter.outcomes.filter(|only| *only), |all, _| {
                 all.filter(Column::Action.is_in(action::OUTCOMES.into_iter().chain(action::MODEL_OUTCOMES)))
             })
-            .apply_if(filter.action, |all, action| all.filter(Column::Action.eq(action)))
+            .apply_if(filter.action, |all, action| match action.strip_suffix('*') {
+                Some(start) => all.filter(Column::Action.starts_with(start)),
+                None => all.filter(Column::Action.eq(action)),
+            })
             .apply_if(filter.decision, |all, decision| all.filter(Column::Decision.eq(decision.to_lowercase())))
             .apply_if(filter.environment_id, |all, environment| all.filter(Column::EnvironmentId.eq(environment))))
     }

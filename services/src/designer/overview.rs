@@ -11,7 +11,7 @@ use crate::catalog::{Connection, ConnectionStatus, LiveConnection, LiveTool};
 use crate::database::rows::environment;
 use crate::ids::{EnvironmentId, OrganizationId};
 use crate::plans::LivePlan;
-use crate::policies::{BindingScope, LivePolicy, RuleAction};
+use crate::policies::{BindingScope, LivePolicy};
 use crate::resource::Resource;
 use crate::snapshot::Snapshot;
 use crate::{Gatehouse, Result};
@@ -187,8 +187,7 @@ impl Drawing<'_> {
                 }
             }
         }
-        let for_tools = rules.iter().filter(|rule| rule.action == RuleAction::ToolInvoke);
-        let lines: Vec<_> = for_tools.map(|rule| rule_edges::describe(&rule.spec)).collect();
+        let lines: Vec<_> = rules.iter().filter_map(|rule| rule_edges::describe_any(rule.action, &rule.spec)).collect();
         let node = node
             .with("Purpose", &row.description)
             .with("Rules", lines.join("\n"))

@@ -7,14 +7,14 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::edit::Made;
-use super::{Addition, Edit, Forecast, NodeKind, Outlook, refusal};
+use super::{Addition, Edit, Forecast, NodeKind, Outlook, refusal, rule_edges};
 use crate::access::{Agent, Caller, Right};
 use crate::catalog::LiveTool;
 use crate::change::Change;
 use crate::configuration::policy_spec;
 use crate::files::{Document, PolicySpec, write_configuration};
 use crate::ids::{EnvironmentId, OrganizationId};
-use crate::policies::{BindingScope, LivePolicy, Policy};
+use crate::policies::{BindingScope, LivePolicy, Policy, RuleAction};
 use crate::policy::Effect;
 use crate::resource::find_named;
 use crate::snapshot::Snapshot;
@@ -185,6 +185,14 @@ fn notes(before: Option<&LivePolicy>, after: Option<&LivePolicy>, snapshot: &Sna
             notes.push(format!("The policy {name} covers nobody until an agent is joined to it."));
         }
         _ => {}
+    }
+    let undrawn = either.rules.iter().filter(|rule| rule.action != RuleAction::ToolInvoke);
+    let undrawn: Vec<_> = undrawn.filter_map(|rule| rule_edges::describe_any(rule.action, &rule.spec)).collect();
+    if !undrawn.is_empty() {
+        notes.push(format!(
+            "Whomever {name} covers also gets its rules that are not for tools: {}.",
+            undrawn.join("; ")
+        ));
     }
     let is_for_people =
         either.bindings.iter().any(|it| matches!(it.scope.0, BindingScope::Role(_) | BindingScope::User(_)));

@@ -175,6 +175,11 @@ pub(super) fn describe(spec: &RuleSpec) -> String {
     format!("{} {}{classes}{}", spec.effect, spec.tool, if is_conditional(spec) { ", for some calls" } else { "" })
 }
 
+/// Also a rule for resources or prompts. `None` for one that decides nothing.
+pub(super) fn describe_any(action: RuleAction, spec: &RuleSpec) -> Option<String> {
+    Some(describe(&RuleSpec { tool: format!("{}{}", action.kind()?.prefix(), spec.tool), ..spec.clone() }))
+}
+
 fn is_conditional(spec: &RuleSpec) -> bool {
     !spec.args.is_empty() || spec.when.is_some() || spec.conditions != Default::default()
 }

@@ -169,3 +169,11 @@ async fn a_refused_edge_says_why() {
     }
     designer.post(&[("do", "join"), ("from", BOT)]).await.refuses("missing field");
 }
+
+#[tokio::test]
+async fn the_review_of_a_binding_names_the_resources_and_prompts_that_come_with_it() {
+    let (house, mut designer) = house_with("").await;
+    house.apply("policies: {docs: {agents: [other], allow_resources: ['crm/*'], deny_prompts: [crm/help]}}").await;
+
+    designer.join(BOT, "policy:dev/docs").await.says("allow resource:crm/*; deny prompt:crm/help");
+}

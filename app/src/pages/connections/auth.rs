@@ -1,7 +1,7 @@
 //! The fields for how a connection signs in to its server.
 
-use gatehouse_services::Result;
 use gatehouse_services::files::{AuthMode, AuthSpec};
+use gatehouse_services::{Error, Result};
 
 use super::forms::KEPT_SECRET;
 use crate::components::*;
@@ -30,7 +30,11 @@ pub fn fields<'a>(form: FormBuilder<'a>, old: Option<&AuthSpec>) -> FormBuilder<
 }
 
 pub fn read(sent: &Fields) -> Result<Option<AuthSpec>> {
-    Ok(sent.choice("auth.mode")?.map(|mode| AuthSpec {
+    let mode = sent.choice("auth.mode")?;
+    if mode.is_none() && sent.0.iter().any(|(name, value)| name.starts_with("auth.") && !value.is_empty()) {
+        return Err(Error::invalid("auth.mode", "choose who signs in, or clear the fields below"));
+    }
+    Ok(mode.map(|mode| AuthSpec {
         mode,
         client_id: sent.given("auth.client_id"),
         client_secret: sent.given("auth.client_secret"),

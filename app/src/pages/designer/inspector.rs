@@ -7,7 +7,7 @@ use super::{PLANS, Stage, look, review};
 use crate::components::{
     Destination, FactList, Glyph, Prose, Tone, aside, badge, button_link, group, notice, section, text, views,
 };
-use crate::web::{Href, sentence};
+use crate::web::{Href, sentence, word};
 
 const MOST_EDGES: usize = 60;
 
@@ -112,8 +112,8 @@ fn edge_line(stage: &Stage, node: &Node, edge: &Edge) -> AnyView {
     let title = format!("Remove the edge {} {other}", if is_outgoing { "to" } else { "from" });
     let removal =
         (stage.may_edit && edge.why_fixed().is_none()).then(|| cross(stage, ("part", "edge", &edge.key), title));
-    let word = view! { <span class="muted">{if edge.overruled.is_some() { "Overruled" } else { status.word }}</span> };
-    view! { <li data-tone=status.tone.name()>{views![look::icon(status.glyph.path()), name, word, removal]}</li> }
+    let state = view! { <span class="muted">{if edge.overruled.is_some() { "Overruled" } else { status.word }}</span> };
+    view! { <li data-tone=status.tone.name()>{views![look::icon(status.glyph.path()), name, state, removal]}</li> }
         .into_any()
 }
 
@@ -128,9 +128,27 @@ fn about_edge(stage: &Stage, edge: &Edge) -> Vec<AnyView> {
         .with("Tools", lines(edge.covers.iter().filter_map(|key| Some(&*stage.graph.node(key)?.name)).collect()));
     let removal = match edge.why_fixed() {
         Some(why) => Some(aside(sentence(why))),
-        None => stage.may_edit.then(|| group("actions", vec![button(stage, ("part", "edge", &edge.key), "Remove")])),
+        None => stage.may_edit.then(|| {
+            group("actions", views![other_effects(stage, edge), button(stage, ("part", "edge", &edge.key), "Remove")])
+        }),
     };
     views![edge.overruled.as_ref().map(|why| notice(Tone::Warning, why)), facts.show(), removal]
+}
+
+/// For an edge that a new one between the same ends would replace.
+fn other_effects(stage: &Stage, edge: &Edge) -> Vec<AnyView> {
+    let kind_of = |key| stage.graph.node(key).map(|node| node.kind);
+    let is_one_rule = matches!(
+        (kind_of(&edge.from), kind_of(&edge.to)),
+        (Some(NodeKind::Agent | NodeKind::Policy), Some(NodeKind::Tool))
+    );
+    let others = super::dialogs::EFFECTS.into_iter().filter(|(effect, _)| is_one_rule && *effect != word(edge.kind));
+    let change_to = |(effect, words)| {
+        let fields = [("do", "join"), ("from", &edge.from), ("to", &edge.to), ("effect", effect)];
+        let fields = fields.map(|(name, value)| (name.into(), value.into())).into();
+        review::form(&stage.visit, stage.visit.here(), fields, view! { <button>{words}</button> }.into_any())
+    };
+    others.map(change_to).collect()
 }
 
 fn list(title: &'static str, lines: Vec<AnyView>) -> Option<AnyView> {
