@@ -39,7 +39,7 @@ impl Call {
         say!("{}: {}", explanation.at("decision"), explanation.at("reason"))?;
         if let Some(tool) = explanation.at("tool").read::<String>() {
             let listed = if explanation.at("listed").read() == Some(true) { "listed" } else { "not listed" };
-            say!("{tool} is a {} tool, and is {listed} for this caller.", explanation.at("class"))?;
+            say!("{tool} has the class {}, and is {listed} for this caller.", explanation.at("class"))?;
         }
         explanation
             .list("set_aside")

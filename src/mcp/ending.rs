@@ -55,6 +55,14 @@ impl Ending {
             (Outcome::Result { json, .. }, Action::ReadResource) => {
                 Ok(protocol::contents_for(revision, Object::parse(&json).unwrap_or_default()))
             }
+            // How a modern server says that it has no such resource.
+            (Outcome::Error(error), Action::ReadResource)
+                if !revision.is_modern() && code_of(&error) == Some(code::INVALID_PARAMS) =>
+            {
+                let mut error = Object::parse(&error).unwrap_or_default();
+                error.write("code", &code::RESOURCE_NOT_FOUND);
+                answer(revision, run_id, Outcome::Error(error.to_json()))
+            }
             // Gatehouse offers completion for every server, and one that has none has nothing to suggest.
             (Outcome::Error(error), Action::Complete(_)) if code_of(&error) == Some(code::METHOD_NOT_FOUND) => {
                 Ok(protocol::result_for(revision, Object::parse(r#"{"completion":{"values":[]}}"#).unwrap_or_default()))

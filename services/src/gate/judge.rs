@@ -71,7 +71,7 @@ impl<'a> Judge<'a> {
             }
             None => self.principals().try_for_each(|principal| rules.listing(principal)),
         }
-        .map_err(Refusal::by_policy)?;
+        .map_err(|decision| Refusal::by_policy(decision, tool.row.kind))?;
         if self.requester.is_nested && tool.connection.target == Target::ThisGateway {
             return Err(unavailable("it would lead through this gateway again, in a loop".into()));
         }
@@ -214,7 +214,7 @@ impl<'a> Judge<'a> {
             }
         };
         if decision.effect == Effect::Deny {
-            return Err(Refusal::by_policy(decision));
+            return Err(Refusal::by_policy(decision, tool.row.kind));
         }
         Ok(Cleared {
             upstream,

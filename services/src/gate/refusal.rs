@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::catalog::OfferKind;
 use crate::ids::{ApprovalId, RuleId};
 use crate::policy::Decision;
 use crate::time::Time;
@@ -87,9 +88,13 @@ impl Refusal {
         Self { code, message: message.into(), rule: None, rule_id: None, retry_after_seconds: None, waiting: None }
     }
 
-    pub(super) fn by_policy(decision: Decision) -> Self {
+    pub(super) fn by_policy(decision: Decision, kind: OfferKind) -> Self {
         let (rule, rule_id) = decision.rule.map(|rule| (rule.label.clone(), rule.id)).unzip();
-        Self { rule, rule_id, ..Self::new(RefusalCode::PolicyDenied, decision.reason.unwrap_or_default()) }
+        let mut reason = decision.reason.unwrap_or_default();
+        if rule.is_none() && kind != OfferKind::Tool {
+            reason += &format!(" It is a {kind}, which only allow_{} grants.", kind.capability());
+        }
+        Self { rule, rule_id, ..Self::new(RefusalCode::PolicyDenied, reason) }
     }
 
     pub(super) fn unrecorded() -> Self {

@@ -78,7 +78,15 @@ pub fn error_for(revision: Revision, error: &str) -> Object<'_> {
     let mut error = Object::parse(error).unwrap_or_default();
     let code = match error.read("code") {
         Some(code::RESOURCE_NOT_FOUND) if revision.is_modern() => code::INVALID_PARAMS,
-        Some(code::URL_ELICITATION_REQUIRED) if revision.is_modern() => code::INTERNAL_ERROR,
+        // The modern era has no such error, so the links go where a model or a person will read them.
+        Some(code::URL_ELICITATION_REQUIRED) if revision.is_modern() => {
+            let data = error.read::<Object>("data").unwrap_or_default();
+            let asked = data.read::<Vec<Object>>("elicitations").unwrap_or_default();
+            let links: Vec<String> = asked.iter().filter_map(|question| question.read("url")).collect();
+            let said = error.read::<String>("message").unwrap_or_default();
+            error.write("message", &format!("{said} (Visit {}, then call again.)", links.join(" and ")));
+            code::INTERNAL_ERROR
+        }
         // About our hop to the upstream. A client would try to mend its own, and call again.
         Some(code::HEADER_MISMATCH | code::UNSUPPORTED_VERSION) | None => code::INTERNAL_ERROR,
         Some(code) => code,
