@@ -19,6 +19,7 @@ const OUT_OF_REACH = [
     `POST ${place}/.well-known/mcp/prompts/{name}/invoke`,
   ]),
   "POST /api/v1/auth/me/orgs",
+  "POST /api/v1/backup",
   "POST /api/v1/master-key/rotate",
   "POST /api/v1/members",
   "POST /api/v1/orgs",

@@ -12,6 +12,7 @@ mod m0005_plans;
 mod m0006_designer;
 mod m0007_relay;
 mod m0008_oauth;
+mod m0009_upkeep;
 mod tables;
 
 pub use sea_orm_migration::MigratorTrait;
@@ -29,6 +30,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0006_designer::Migration),
             Box::new(m0007_relay::Migration),
             Box::new(m0008_oauth::Migration),
+            Box::new(m0009_upkeep::Migration),
         ]
     }
 }

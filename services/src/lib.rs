@@ -15,6 +15,8 @@ mod database;
 pub mod designer;
 mod error;
 pub mod files;
+#[cfg(test)]
+mod fuzz;
 pub mod gate;
 pub mod ids;
 pub mod installation;
@@ -28,11 +30,14 @@ pub mod policies;
 pub mod policy;
 pub mod protocol;
 pub mod resource;
+pub mod room;
 pub mod safeguards;
 mod secrets;
 mod snapshot;
+mod telemetry;
 pub mod time;
 mod upstream;
+mod webhook;
 
 pub use error::{Error, Result};
 pub use installation::Gatehouse;

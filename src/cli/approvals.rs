@@ -8,7 +8,7 @@ use gatehouse_services::approvals::{Receipt, Statement};
 use reqwest::{Method, RequestBuilder};
 use serde_json::json;
 
-use super::audit::read_checkpoint;
+use super::audit::read_checkpoints;
 use super::calls::print_run;
 use super::configuration::read_text;
 use super::output::{Json, Listing};
@@ -138,7 +138,7 @@ impl Ruling {
 impl Verify {
     fn run(self) -> Result<()> {
         let key = match &self.checkpoint {
-            Some(path) => read_checkpoint(path)?.public_key,
+            Some(path) => read_checkpoints(path)?.swap_remove(0).public_key,
             None => hex::decode(self.key.unwrap_or_default()).context("--key is not hex")?,
         };
         let receipt: Receipt = serde_json::from_str(read_text(&self.file)?.trim_start_matches('\u{feff}'))

@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::TryStreamExt;
 use gatehouse_services::audit::{Checkpoint, Trust, Verification, Verifier};
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::Method;
 use serde_json::json;
+use tokio::io::AsyncBufReadExt;
+use tokio_util::io::StreamReader;
 
-use super::configuration::read_text;
 use super::output::{Json, Listing};
 use super::{Client, Target, say};
 
@@ -59,7 +61,7 @@ pub struct Export {
 pub struct Verify {
     /// An export. No server is needed then
     file: Option<PathBuf>,
-    /// A checkpoint that was kept apart from the chain
+    /// One or many checkpoints that were kept apart from the chain
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
     /// The installation's public key, in hex, as any checkpoint shows it
@@ -138,20 +140,14 @@ impl Export {
 
 impl Verify {
     async fn run(self, target: &Target) -> Result<ExitCode> {
-        let checkpoint = self.checkpoint.as_deref().map(read_checkpoint).transpose()?;
-        let is_anchored = self.file.is_none() || checkpoint.is_some() || self.key.is_some();
+        let checkpoints = self.checkpoint.as_deref().map(read_checkpoints).transpose()?.unwrap_or_default();
+        let is_anchored = self.file.is_none() || !checkpoints.is_empty() || self.key.is_some();
+        let public_key = self.key.map(hex::decode).transpose().context("--key is not hex")?;
         let verification = match &self.file {
-            Some(file) => verify_file(
-                file,
-                Trust { public_key: self.key.map(hex::decode).transpose().context("--key is not hex")?, checkpoint },
-            )?,
-            None => {
-                let answer =
-                    Client::connect(target).await?.post("/audit/verify", &json!({"checkpoint": checkpoint})).await?;
-                answer.read().context("the server's answer cannot be read")?
-            }
+            Some(file) => verify_file(file, Trust { public_key, checkpoints })?,
+            None => verify_stored(&Client::connect(target).await?, checkpoints).await?,
         };
-        let Verification { valid, entries, checkpoints, unsigned_entries, flaws, .. } = &verification;
+        let Verification { valid, entries, checkpoints, unsigned_entries, expired_payloads, flaws, .. } = &verification;
         if self.json {
             say!("{}", json!(verification))?;
         } else if !valid {
@@ -167,13 +163,38 @@ impl Verify {
             )?;
             say!("Give a --checkpoint or --key that was kept apart from the export.")?;
         }
+        if *valid && *expired_payloads > 0 && !self.json {
+            say!("The payloads of {expired_payloads} entries have expired.")?;
+        }
         Ok(if *valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
-pub fn read_checkpoint(path: &Path) -> Result<Checkpoint> {
-    let checkpoint = serde_json::from_str(read_text(path)?.trim_start_matches('\u{feff}'));
-    checkpoint.with_context(|| format!("{} is not what `gatehouse audit checkpoint` prints", path.display()))
+pub fn read_checkpoints(path: &Path) -> Result<Vec<Checkpoint>> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let checkpoints = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
+    let checkpoints = checkpoints.collect::<Result<Vec<_>, _>>();
+    let checkpoints =
+        checkpoints.with_context(|| format!("{} is not what `gatehouse audit checkpoint` prints", path.display()))?;
+    ensure!(!checkpoints.is_empty(), "{} holds no checkpoint", path.display());
+    Ok(checkpoints)
+}
+
+/// The server takes one checkpoint. A file of them may be larger than a request, so it is checked here.
+async fn verify_stored(client: &Client, checkpoints: Vec<Checkpoint>) -> Result<Verification> {
+    let only = checkpoints.first().filter(|_| checkpoints.len() == 1);
+    let answer = client.post("/audit/verify", &json!({"checkpoint": only})).await?;
+    let verification: Verification = answer.read().context("the server's answer cannot be read")?;
+    if checkpoints.len() < 2 || !verification.valid {
+        return Ok(verification);
+    }
+    let export = client.checked(client.api(Method::GET, "/audit/export")).await?.bytes_stream();
+    let mut lines = StreamReader::new(export.map_err(std::io::Error::other)).lines();
+    let mut verifier = Verifier::new(Trust { public_key: None, checkpoints });
+    while let Some(line) = lines.next_line().await.context("the export broke off")? {
+        verifier.line(&line);
+    }
+    Ok(verifier.finish())
 }
 
 fn verify_file(path: &Path, trust: Trust) -> Result<Verification> {

@@ -12,6 +12,7 @@ mod output;
 mod oversight;
 mod people;
 mod plans;
+mod upkeep;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -23,7 +24,6 @@ pub use configuration::ConfigurationFile;
 use gatehouse_services::installation::DataFolder;
 pub(crate) use output::{print_line, say};
 use secrecy::SecretString;
-use tracing_subscriber::EnvFilter;
 
 use crate::server;
 
@@ -114,6 +114,12 @@ enum Command {
     Invite(people::Invite),
     /// Print a one-time link to the dashboard
     LoginLink(people::LoginLink),
+    /// Write the whole installation to one file, while it runs
+    Backup(upkeep::Backup),
+    /// Fill an empty data folder, or an empty DATABASE_URL, from a backup
+    Restore(upkeep::Restore),
+    /// Fail unless the gateway can take calls
+    Health,
     /// Encrypt every secret under a new master key
     RotateKey,
     /// Run one of the demo's MCP servers by itself, on standard input and output
@@ -122,11 +128,8 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    let filter =
-        EnvFilter::try_from_env("GATEHOUSE_LOG").unwrap_or_else(|_| EnvFilter::new("warn,gatehouse=info,sqlx=error"));
-    let is_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(is_terminal).init();
-    match runtime().and_then(|runtime| (runtime.block_on(cli.run()), runtime.shutdown_background()).0) {
+    let runtime = server::telemetry::start_logging().and_then(|()| runtime());
+    match runtime.and_then(|runtime| (runtime.block_on(cli.run()), runtime.shutdown_background()).0) {
         Ok(code) => code,
         // Whoever reads our output, `head` for one, has seen enough.
         Err(error)
@@ -189,6 +192,9 @@ impl Cli {
             Command::Stdio(options) => options.run(target).await,
             Command::Invite(invite) => invite.run(&client().await?).await,
             Command::LoginLink(link) => link.run(&client().await?).await,
+            Command::Backup(backup) => backup.run(target).await,
+            Command::Restore(restore) => restore.run(target).await,
+            Command::Health => upkeep::health(&client().await?).await,
             Command::RotateKey => people::rotate_key(&client().await?).await,
         }
         .map(|()| ExitCode::SUCCESS)

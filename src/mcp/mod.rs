@@ -94,7 +94,7 @@ async fn serve(house: Arc<Gatehouse>, door: Arc<Door>, request: Request) -> Resu
     if parts.method != Method::POST {
         return Ok(Box::pin(exchange.answer_get()).await.unwrap_or_else(|error| error.reply(None)));
     }
-    let body = read_body(body).await?;
+    let body = read_body(&exchange.house, Some(&exchange.requester.caller), body).await?;
     let text = json_text(&body)?;
     Ok(if text.starts_with('[') { exchange.answer_batch(text).await } else { exchange.answer(text, true).await })
 }

@@ -76,24 +76,24 @@ async fn client_document(State(house): House, Path(connection): Path<ConnectionI
 async fn register(State(house): House, body: Body) -> Response {
     let unreadable = |why: String| OAuthError::new("invalid_client_metadata", why);
     let registered = async {
-        let body = read_body(body).await.map_err(|error| unreadable(error.message))?;
+        let body = read_body(&house, None, body).await.map_err(|error| unreadable(error.message))?;
         house.register_client(serde_json::from_slice(&body).map_err(|cause| unreadable(without_values(&cause)))?)
     };
     respond(StatusCode::CREATED, registered.await)
 }
 
 async fn token(State(house): House, headers: HeaderMap, body: Body) -> Response {
-    respond(StatusCode::OK, async { house.exchange_token(read_form(&headers, body).await?).await }.await)
+    respond(StatusCode::OK, async { house.exchange_token(read_form(&house, &headers, body).await?).await }.await)
 }
 
 async fn revoke(State(house): House, headers: HeaderMap, body: Body) -> Response {
-    let revoked = async { house.revoke_by_token(read_form(&headers, body).await?).await };
+    let revoked = async { house.revoke_by_token(read_form(&house, &headers, body).await?).await };
     respond(StatusCode::OK, revoked.await.map(|()| serde_json::Map::new()))
 }
 
-async fn read_form(headers: &HeaderMap, body: Body) -> Result<TokenRequest, OAuthError> {
+async fn read_form(house: &Gatehouse, headers: &HeaderMap, body: Body) -> Result<TokenRequest, OAuthError> {
     let unreadable = |why: String| OAuthError::new("invalid_request", why);
-    let body = read_body(body).await.map_err(|error| unreadable(error.message))?;
+    let body = read_body(house, None, body).await.map_err(|error| unreadable(error.message))?;
     let mut request: TokenRequest =
         serde_urlencoded::from_bytes(&body).map_err(|cause| unreadable(without_values(&cause)))?;
     if let Some((id, secret)) = basic_login(headers) {

@@ -58,6 +58,8 @@ impl FromRequestParts<Arc<Gatehouse>> for Asked {
 
     async fn from_request_parts(parts: &mut Parts, house: &Arc<Gatehouse>) -> Result<Self> {
         let caller = authenticate(house, &parts.headers).await?;
+        // For whatever reads the body.
+        parts.extensions.insert(caller.clone());
         let mut asked = Self {
             house: house.clone(),
             caller,
@@ -161,11 +163,12 @@ impl<T: DeserializeOwned> RawBody<T> {
     }
 }
 
-impl<T, S: Sync> FromRequest<S> for RawBody<T> {
+impl<T> FromRequest<Arc<Gatehouse>> for RawBody<T> {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let body = read_body(request.into_body()).await?;
+    async fn from_request(request: Request, house: &Arc<Gatehouse>) -> Result<Self> {
+        let (parts, body) = request.into_parts();
+        let body = read_body(house, parts.extensions.get(), body).await?;
         let text = Some(json_text(&body)?).filter(|text| !text.is_empty()).unwrap_or("{}");
         let members: Object = serde_json::from_str(text).map_err(|cause| {
             ApiError::new(
@@ -197,11 +200,11 @@ impl<T: ToSchema> Describe for RawBody<T> {
 
 pub struct Body<T>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+impl<T: DeserializeOwned> FromRequest<Arc<Gatehouse>> for Body<T> {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
-        RawBody::from_request(request, state).await?.value().map(Self)
+    async fn from_request(request: Request, house: &Arc<Gatehouse>) -> Result<Self> {
+        RawBody::from_request(request, house).await?.value().map(Self)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod audit;
+mod backup;
 mod calls;
 mod configuration;
 mod costs;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::any;
+pub use backup::MASTER_KEY_PLACE;
 pub use error::{ApiError, without_values};
 use gatehouse_services::Gatehouse;
 use gatehouse_services::access::{Agent, ApiKey, Environment, Invitation, Member};
@@ -59,11 +61,10 @@ pub fn router() -> Router<Arc<Gatehouse>> {
         .update("/orgs/{org_id}", "Change an organization", organizations::update)
         .delete("/orgs/{org_id}", "Delete an organization, but not its audit chain", organizations::delete)
         .kill_switch("/orgs/{org_id}", Switch::Organization);
-    api.at("/api/v1", "Configuration").post("/apply", "Apply a configuration document", configuration::apply).post(
-        "/master-key/rotate",
-        "Encrypt every secret under a new master key",
-        configuration::rotate_master_key,
-    );
+    api.at("/api/v1", "Configuration")
+        .post("/apply", "Apply a configuration document", configuration::apply)
+        .post("/master-key/rotate", "Encrypt every secret under a new master key", configuration::rotate_master_key)
+        .post("/backup", "Download the whole installation, without its master key", backup::create);
     api.at("/api/v1", "Policies").post("/policies/replay", "Try a draft on the recorded calls", oversight::replay);
     api.at("/v1", "Approvals")
         .get("/approvals", "List requests for approval", oversight::approvals)

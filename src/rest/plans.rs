@@ -1,9 +1,12 @@
 //! Routes for plans, their runs and their hooks, and for asking the agent.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::HeaderMap;
 use gatehouse_services::Error;
+use gatehouse_services::Gatehouse;
 use gatehouse_services::assistant::{AgentAnswer, AgentRequest};
 use gatehouse_services::gate::Place;
 use gatehouse_services::plans::{
@@ -87,14 +90,14 @@ pub async fn deliver(house: House, Delivered { hook, headers, body }: Delivered)
     Ok(Json(house.deliver(hook.into(), delivery).await?))
 }
 
-impl<S: Send + Sync> FromRequest<S> for Delivered {
+impl FromRequest<Arc<Gatehouse>> for Delivered {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
+    async fn from_request(request: Request, house: &Arc<Gatehouse>) -> Result<Self> {
         let (mut parts, body) = request.into_parts();
-        let hook = Path::from_request_parts(&mut parts, state).await;
+        let hook = Path::from_request_parts(&mut parts, house).await;
         let Path(hook) = hook.map_err(|_| Error::NotFound("there is no such hook".into()))?;
-        Ok(Self { hook, headers: parts.headers, body: read_body(body).await? })
+        Ok(Self { hook, headers: parts.headers, body: read_body(house, None, body).await? })
     }
 }
 

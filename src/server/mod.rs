@@ -1,9 +1,13 @@
 //! Runs the server: one port for every door.
 
 mod assets;
+mod connections;
 mod guard;
+mod monitoring;
+mod operations;
 pub mod request;
 mod router;
+pub mod telemetry;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -11,22 +15,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use axum::ServiceExt;
-use axum::serve::ListenerExt;
 use gatehouse_services::Gatehouse;
 use gatehouse_services::access::Caller;
 use gatehouse_services::configuration::ApplyOptions;
 use gatehouse_services::installation::{DataFolder, Settings};
 use gatehouse_services::models::{ProviderKind, VendorKey};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
+use telemetry::Traces;
 use tokio::net::TcpListener;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::cli::{ConfigurationFile, Target, say};
-
-/// How long a stop waits for requests in progress.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -53,6 +54,8 @@ pub struct Options {
     cors_allowed_origins: Vec<String>,
     #[command(flatten)]
     identity_provider: Box<crate::oauth::ProviderOptions>,
+    #[command(flatten)]
+    operations: Box<operations::Operations>,
 }
 
 pub async fn serve(options: Options, data: DataFolder, target: &Target) -> Result<()> {
@@ -73,8 +76,7 @@ pub async fn serve(options: Options, data: DataFolder, target: &Target) -> Resul
     };
     let guard = guard::Guard::new(listen, &public_url, &options.cors_allowed_origins)?;
     let stop = stop_on_signal()?;
-    let from_environment = |name| std::env::var(name).ok().filter(|value| !value.is_empty()).map(Into::into);
-    let (database_url, master_key) = (from_environment("DATABASE_URL"), from_environment("SECRETSTORE_FERNET_KEY"));
+    let ((database_url, master_key), operations, traces) = (database_and_key(), *options.operations, Traces::start()?);
     let settings = Settings {
         data,
         database_url,
@@ -85,23 +87,43 @@ pub async fn serve(options: Options, data: DataFolder, target: &Target) -> Resul
         hold: Duration::from_secs(options.hold_seconds.into()),
         open_registration: options.open_registration,
         identity_provider: options.identity_provider.into_provider()?,
+        max_calls: operations.max_calls as usize,
+        retention: operations.retention,
+        checkpoint_file: operations.checkpoint_file,
+        checkpoint_url: operations.checkpoint_url,
+        metrics_token: variable("GATEHOUSE_METRICS_TOKEN").map(Into::into),
+        tracer: traces.as_ref().map(Traces::tracer),
     };
     crate::demo::check_folder(&settings, options.demo)?;
     let (house, superuser) = Gatehouse::open(settings).await?;
-    let served = async {
+    let prepared = async {
         let guide = if options.demo { Some(crate::demo::furnish(&house, &superuser).await?) } else { None };
         prepare(&house, &superuser, file, &local_url).await?;
-        guide.iter().try_for_each(|guide| say!("{guide}"))?;
-        let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-        let serving = axum::serve(listener, router::service(house.clone(), guard).into_make_service());
-        tokio::select! {
-            served = serving.with_graceful_shutdown(stop.clone().cancelled_owned()) => served?,
-            () = async { stop.cancelled().await; house.draining.cancel(); tokio::time::sleep(DRAIN_PATIENCE).await } => {}
-        }
-        anyhow::Ok(())
+        guide.iter().try_for_each(|guide| say!("{guide}"))
     };
-    let served = served.await;
-    served.and(house.stop().await.map_err(Into::into))
+    let (prepared, mut deadline) = (prepared.await, Instant::now());
+    if prepared.is_ok() {
+        let serving = connections::serve(listener, router::service(house.clone(), guard), house.draining.clone());
+        let serving = tokio::spawn(serving);
+        stop.cancelled().await;
+        house.draining.cancel();
+        deadline = Instant::now() + Duration::from_secs(operations.drain_seconds.into());
+        _ = timeout_at(deadline, serving).await;
+    }
+    let stopped = house.stop(deadline).await;
+    if let Some(traces) = traces {
+        traces.finish().await;
+    }
+    prepared.and(stopped.map_err(Into::into))
+}
+
+/// An empty one counts as unset, which is how Compose passes on one that it lacks.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn database_and_key() -> (Option<SecretString>, Option<SecretString>) {
+    (variable("DATABASE_URL").map(Into::into), variable("SECRETSTORE_FERNET_KEY").map(Into::into))
 }
 
 async fn prepare(
@@ -129,7 +151,7 @@ async fn prepare(
 fn vendor_keys() -> Result<Vec<VendorKey>> {
     let mut keys = Vec::new();
     for (kind, vendor) in [(ProviderKind::Anthropic, "ANTHROPIC"), (ProviderKind::Openai, "OPENAI")] {
-        let variable = |suffix| std::env::var(format!("{vendor}_{suffix}")).ok().filter(|value| !value.is_empty());
+        let variable = |suffix| variable(&format!("{vendor}_{suffix}"));
         let Some(key) = variable("API_KEY") else { continue };
         let base_url = variable("BASE_URL")
             .map(|url| url.parse())

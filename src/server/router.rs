@@ -3,19 +3,17 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
-use axum::http::{StatusCode, Uri};
+use axum::Router;
+use axum::extract::Request;
+use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
-use axum::{Json, Router};
 use futures_util::TryFutureExt;
 use futures_util::future::Either;
 use gatehouse_services::Gatehouse;
-use serde_json::json;
 use tower::{Service, ServiceExt};
 
-use super::assets;
 use super::guard::Guard;
+use super::{assets, monitoring};
 use crate::{mcp, oauth, rest};
 
 /// Under these, a path means the same with or without a slash at its end.
@@ -26,7 +24,7 @@ pub fn service(
     guard: Guard,
 ) -> impl Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + 'static {
     let programs = Router::new()
-        .route("/health", get(health))
+        .merge(monitoring::router())
         .merge(mcp::router())
         .merge(oauth::router())
         .merge(rest::router())
@@ -42,15 +40,6 @@ pub fn service(
         }
         Err(refusal) => Either::Right(std::future::ready(Ok(refusal.into_response()))),
     })
-}
-
-async fn health(State(house): State<Arc<Gatehouse>>) -> impl IntoResponse {
-    let (code, status) = if house.is_healthy().await {
-        (StatusCode::OK, "ok")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "no database")
-    };
-    (code, Json(json!({"status": status})))
 }
 
 fn trim_final_slash(uri: &mut Uri) {

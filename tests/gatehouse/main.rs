@@ -12,5 +12,6 @@ mod gate;
 mod oauth;
 mod oversight;
 mod plans;
+mod production;
 mod relay;
 mod support;

@@ -22,6 +22,8 @@ pub struct Caller {
     /// `X-Tenant-ID`: the caller acts in this organization alone.
     only: Option<OrganizationId>,
     claimed_actor: Option<Arc<str>>,
+    /// `traceparent`: the span that the caller's calls continue.
+    pub(crate) trace_parent: Option<Arc<str>>,
     /// The identity provider's JWT stands for the user. It must not make a credential that outlasts it.
     pub(crate) is_vouched_for: bool,
 }
@@ -62,6 +64,7 @@ pub struct Claims<'a> {
     pub tenant: Option<&'a str>,
     pub role: Option<&'a str>,
     pub actor: Option<&'a str>,
+    pub trace_parent: Option<&'a str>,
 }
 
 impl Gatehouse {
@@ -84,6 +87,7 @@ impl Gatehouse {
             })?);
         }
         caller.claimed_actor = claims.actor.map(|actor| actor.chars().take(100).collect::<String>().into());
+        caller.trace_parent = claims.trace_parent.map(Into::into);
         Ok(caller)
     }
 
@@ -201,7 +205,14 @@ impl Gatehouse {
 
 impl Caller {
     pub(crate) fn new(identity: Identity) -> Self {
-        Self { identity, ceiling: Role::Admin, only: None, claimed_actor: None, is_vouched_for: false }
+        Self {
+            identity,
+            ceiling: Role::Admin,
+            only: None,
+            claimed_actor: None,
+            trace_parent: None,
+            is_vouched_for: false,
+        }
     }
 
     pub(crate) fn of_user(user: &user::Model, key: Option<KeyId>) -> Self {
@@ -323,7 +334,7 @@ impl Caller {
         self.role_in(snapshot).is_some() || (self.is_agent() && self.sole_organization() == Some(snapshot.id()))
     }
 
-    fn sole_organization(&self) -> Option<OrganizationId> {
+    pub(crate) fn sole_organization(&self) -> Option<OrganizationId> {
         match &self.identity {
             Identity::Agent(token) => Some(token.organization),
             Identity::ServiceKey { organization, .. } => Some(*organization),

@@ -14,7 +14,7 @@ pub use decide::Ruling;
 pub use receipt::{Receipt, Statement};
 pub use request::ApprovalStatus;
 pub(crate) use request::{Request, Verdict};
-pub(crate) use store::{Changes, NewRequest};
+pub(crate) use store::{Abandoned, Changes, NewRequest};
 pub use view::{Approval, ApprovalFilter};
 pub(crate) use webhook::Webhook;
 pub use webhook::{WebhookFormat, WebhookSpec};

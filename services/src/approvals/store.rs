@@ -16,7 +16,7 @@ use super::request::OUTCOME_KEPT_FOR;
 use crate::audit::{Companion, Entry, Payload, Recorded, action};
 use crate::database::rows::approval::{ActiveModel, Column, Entity, Model};
 use crate::database::rows::approval_content;
-use crate::ids::{ApprovalId, OrganizationId};
+use crate::ids::{ApprovalId, OrganizationId, RunId};
 use crate::secrets::Owner;
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result, database};
@@ -230,15 +230,41 @@ impl Gatehouse {
         Ok(())
     }
 
-    /// What a process was executing when it ended has been sent, or may have been. It stays used, with no outcome.
     pub(crate) async fn abandon_requests(transaction: &DatabaseTransaction, instance_id: i64) -> Result<()> {
-        let executed = Entity::update_many()
-            .set(ActiveModel { updated_at: Set(Time::now()), ..ApprovalStatus::Executed.as_change() });
-        executed
-            .filter(Column::Status.eq(ApprovalStatus::Executing))
-            .filter(Column::InstanceId.eq(instance_id))
-            .exec(transaction)
-            .await?;
+        abandon(transaction, Column::InstanceId.eq(instance_id)).await
+    }
+
+    /// For a restored backup: each of them may have been used since.
+    pub(crate) async fn cancel_unused_requests(&self, reason: &str) -> Result<()> {
+        let unused = Entity::find().filter(Column::Status.is_in(ApprovalStatus::UNUSED));
+        for row in unused.all(&self.database.reader).await? {
+            self.cancel_request(&row, "system", reason, None).await?;
+        }
         Ok(())
     }
+
+    /// With their exact arguments.
+    pub(crate) async fn forget_requests_ended_before(&self, moment: Time) -> Result<()> {
+        let open = ApprovalStatus::UNUSED.into_iter().chain([ApprovalStatus::Executing]);
+        let ended = Entity::delete_many().filter(Column::Status.is_not_in(open)).filter(Column::UpdatedAt.lt(moment));
+        Ok(ended.exec(&self.database.writer).await.map(drop)?)
+    }
+}
+
+/// Ends the request of a run that nothing is executing any more.
+pub struct Abandoned(pub RunId);
+
+#[async_trait::async_trait]
+impl Companion for Abandoned {
+    async fn write(&self, transaction: &DatabaseTransaction) -> Result<bool> {
+        abandon(transaction, Column::RunId.eq(self.0)).await.map(|()| true)
+    }
+}
+
+/// A request that was being executed stays used, with no outcome.
+async fn abandon(transaction: &DatabaseTransaction, which: sea_orm::sea_query::Expr) -> Result<()> {
+    let executed =
+        Entity::update_many().set(ActiveModel { updated_at: Set(Time::now()), ..ApprovalStatus::Executed.as_change() });
+    executed.filter(Column::Status.eq(ApprovalStatus::Executing)).filter(which).exec(transaction).await?;
+    Ok(())
 }

@@ -1,15 +1,10 @@
-//! Tells approvers that a request waits. Signed as Standard Webhooks specifies.
+//! Tells approvers that a request waits.
 
 use std::time::Duration;
 
-use base64::prelude::*;
-use ed25519_dalek::Signer;
-use hmac::{Hmac, KeyInit, Mac};
-use http::header::CONTENT_TYPE;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sha2::Sha256;
 use url::Url;
 use utoipa::ToSchema;
 
@@ -17,15 +12,13 @@ use crate::change::Change;
 use crate::database::rows::approval::Model;
 use crate::files::STORED_SECRET;
 use crate::ids::EnvironmentId;
-use crate::protocol::headers;
 use crate::secrets::Owner;
 use crate::snapshot::Snapshot;
-use crate::time::Time;
 use crate::upstream::Egress;
+use crate::webhook::Delivery;
 use crate::{Error, Gatehouse, Result};
 
 const SECONDS_BEFORE_EACH_ATTEMPT: [u64; 4] = [0, 2, 15, 120];
-const ATTEMPT_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -123,7 +116,7 @@ impl Gatehouse {
         };
         let delivery =
             Delivery { id: row.id.to_string(), body: self.message(row, webhook.format), url, secret, egress };
-        self.background.spawn(async move { house.stopping.run_until_cancelled(delivery.make(&house)).await });
+        self.background.spawn(async move { house.stopping.run_until_cancelled(deliver(delivery, &house)).await });
     }
 
     /// Without the arguments: a chat channel has more readers than the queue does.
@@ -154,49 +147,12 @@ impl Gatehouse {
     }
 }
 
-struct Delivery {
-    id: String,
-    url: Url,
-    body: String,
-    secret: Option<SecretString>,
-    egress: Egress,
-}
-
-impl Delivery {
-    async fn make(&self, house: &Gatehouse) {
-        for seconds in SECONDS_BEFORE_EACH_ATTEMPT {
-            tokio::time::sleep(Duration::from_secs(seconds)).await;
-            match tokio::time::timeout(ATTEMPT_PATIENCE, self.attempt(house))
-                .await
-                .unwrap_or_else(|_| Err("no answer".into()))
-            {
-                Ok(()) => return,
-                Err(cause) => tracing::warn!(approval = self.id, cause, "the approvals webhook failed"),
-            }
+async fn deliver(delivery: Delivery, house: &Gatehouse) {
+    for seconds in SECONDS_BEFORE_EACH_ATTEMPT {
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+        match delivery.attempt(house).await {
+            Ok(()) => return,
+            Err(cause) => tracing::warn!(approval = delivery.id, cause, "the approvals webhook failed"),
         }
-    }
-
-    async fn attempt(&self, house: &Gatehouse) -> Result<(), String> {
-        let timestamp = Time::now().seconds();
-        let signed = format!("{}.{timestamp}.{}", self.id, self.body);
-        let mut signatures =
-            vec![format!("v1a,{}", BASE64_STANDARD.encode(house.keys.checkpoints.sign(signed.as_bytes()).to_bytes()))];
-        if let Some(secret) = self.secret.as_ref().map(ExposeSecret::expose_secret) {
-            let key = secret
-                .strip_prefix("whsec_")
-                .and_then(|key| BASE64_STANDARD.decode(key).ok())
-                .unwrap_or_else(|| secret.into());
-            let mac = Hmac::<Sha256>::new_from_slice(&key).map_err(|cause| cause.to_string())?.chain_update(&signed);
-            signatures.insert(0, format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes())));
-        }
-        let request = http::Request::post(self.url.as_str())
-            .header(CONTENT_TYPE, headers::JSON)
-            .header("webhook-id", &self.id)
-            .header("webhook-timestamp", timestamp)
-            .header("webhook-signature", signatures.join(" "))
-            .body(self.body.clone().into());
-        let response = self.egress.client(&self.url)?.request(request.map_err(|cause| cause.to_string())?).await;
-        let status = response.map_err(|cause| crate::upstream::innermost_cause(&cause))?.status();
-        if status.is_success() { Ok(()) } else { Err(format!("HTTP {status}")) }
     }
 }

@@ -47,6 +47,10 @@ impl Chain {
         self.0.configuration_version
     }
 
+    pub fn sequence(&self) -> i64 {
+        self.0.sequence
+    }
+
     pub fn advance_configuration(&mut self) {
         self.0.configuration_version += 1;
     }

@@ -46,7 +46,7 @@ impl Gatehouse {
     ) -> Result<Verification> {
         let head = self.head_for(caller, organization).await?;
         let public_key = Some(self.keys.checkpoints.verifying_key().to_bytes().into());
-        let mut verifier = Verifier::new(Trust { public_key, checkpoint });
+        let mut verifier = Verifier::new(Trust { public_key, checkpoints: checkpoint.into_iter().collect() });
         let mut batches = std::pin::pin!(links(self.database.clone(), &head));
         while let Some(batch) = batches.try_next().await? {
             for link in batch {

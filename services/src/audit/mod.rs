@@ -3,12 +3,15 @@
 mod activity;
 mod chain;
 mod checkpoint;
+mod deposit;
 pub(crate) mod entry;
 mod events_export;
 mod export;
 mod insert;
 mod lease;
+mod neighbours;
 mod payload;
+mod retention;
 mod runs;
 mod search;
 mod signing;
@@ -18,10 +21,12 @@ mod writer;
 pub use activity::{Bar, ChainState, Histogram};
 pub(crate) use chain::Chain;
 pub use checkpoint::Model as Checkpoint;
+pub(crate) use deposit::append_checkpoints;
 pub use entry::Model as Entry;
 pub(crate) use entry::Party;
 pub use events_export::Format;
 pub(crate) use payload::{Payload, excerpt};
+pub(crate) use retention::time_between_rounds;
 pub use runs::{Run, RunDetail, RunFilter, RunOutcome, RunStatus, RunStep, Usage};
 pub use search::{AuditEvent, AuditFilter};
 pub use verify::{Flaw, FlawKind, Trust, Verification, Verifier};
@@ -52,6 +57,8 @@ pub mod action {
     pub const MODEL_FAILED: &str = "model.call.failed";
     /// The writer found the chain's head changed by someone else.
     pub const TAMPERING: &str = "audit.tampering";
+    /// Payloads up to the sequence in its target may be erased.
+    pub const EXPIRE: &str = "audit.expire";
 
     /// Each run begins with one of these.
     pub const OPENINGS: [&str; 3] = [RUN, RUN_DENIED, APPROVAL_REQUEST];

@@ -16,10 +16,15 @@ impl Gatehouse {
     }
 
     pub(crate) async fn checkpoint_active_chains(&self) -> Result<()> {
+        let mut signed_through = self.signed_through.lock().await;
+        let mut checkpoints = Vec::new();
         for head in audit_head::Entity::find().all(&self.database.reader).await? {
-            if head.is_sealed(&self.keys) {
-                self.sign_head(head).await?;
+            if head.is_sealed(&self.keys) && signed_through.get(&head.organization_id) != Some(&head.sequence) {
+                checkpoints.push(self.sign_head(head).await?);
             }
+        }
+        if checkpoints.is_empty() || self.deposit(&checkpoints).await {
+            signed_through.extend(checkpoints.iter().map(|signed| (signed.organization_id, signed.sequence)));
         }
         Ok(())
     }

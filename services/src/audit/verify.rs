@@ -14,8 +14,9 @@ const MAX_FLAWS_LISTED: usize = 100;
 #[derive(Default)]
 pub struct Trust {
     pub public_key: Option<Vec<u8>>,
-    /// The chain must reach this checkpoint. Its key is trusted too, unless another is given.
-    pub checkpoint: Option<Checkpoint>,
+    /// The chain must pass through each that is its organization's. The first one's key is trusted too, unless
+    /// another is given.
+    pub checkpoints: Vec<Checkpoint>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -27,6 +28,8 @@ pub struct Verification {
     pub head_sequence: i64,
     /// Entries after the last trusted checkpoint.
     pub unsigned_entries: i64,
+    /// Entries whose payload retention has erased.
+    pub expired_payloads: u64,
     /// The first hundred.
     pub flaws: Vec<Flaw>,
 }
@@ -63,13 +66,25 @@ pub struct Verifier {
     organization: Option<OrganizationId>,
     hash: Vec<u8>,
     signed_through: i64,
+    /// The last entry that has no payload, and the last that may have none.
+    last_bare: i64,
+    expired_through: i64,
     report: Verification,
 }
 
 impl Verifier {
     pub fn new(mut trust: Trust) -> Self {
-        trust.public_key = trust.public_key.or_else(|| Some(trust.checkpoint.as_ref()?.public_key.clone()));
-        Self { trust, organization: None, hash: GENESIS.into(), signed_through: 0, report: Verification::default() }
+        trust.public_key = trust.public_key.or_else(|| Some(trust.checkpoints.first()?.public_key.clone()));
+        trust.checkpoints.sort_by_key(|checkpoint| std::cmp::Reverse(checkpoint.sequence));
+        Self {
+            trust,
+            organization: None,
+            hash: GENESIS.into(),
+            signed_through: 0,
+            last_bare: 0,
+            expired_through: 0,
+            report: Verification::default(),
+        }
     }
 
     /// Takes the next line of an export.
@@ -97,12 +112,15 @@ impl Verifier {
             let message = format!("entry {sequence} does not match its hash: it was edited, moved or replaced");
             self.flaw(sequence, FlawKind::HashMismatch, message);
         }
-        if entry.payload.as_ref().map(digest).as_ref() != Some(&entry.payload_digest) {
-            self.flaw(
-                sequence,
-                FlawKind::PayloadMismatch,
-                format!("the payload of entry {sequence} was edited or removed"),
-            );
+        match &entry.payload {
+            None => (self.last_bare, self.report.expired_payloads) = (sequence, self.report.expired_payloads + 1),
+            Some(payload) if digest(payload) != entry.payload_digest => {
+                self.flaw(sequence, FlawKind::PayloadMismatch, format!("the payload of entry {sequence} was edited"));
+            }
+            Some(_) => {}
+        }
+        if entry.action == action::EXPIRE {
+            self.expired_through = self.expired_through.max(entry.target.parse().unwrap_or(0));
         }
         if entry.action == action::TAMPERING {
             self.flaw(
@@ -113,8 +131,12 @@ impl Verifier {
         }
         self.report.entries += 1;
         (self.report.head_sequence, self.hash) = (sequence, entry.hash);
-        self.organization = Some(entry.organization_id);
-        if let Some(given) = self.trust.checkpoint.take_if(|given| given.sequence == sequence) {
+        let is_ours = |given: &Checkpoint| given.organization_id == entry.organization_id;
+        // With none of ours, the others stay and are reported.
+        if self.organization.replace(entry.organization_id).is_none() && self.trust.checkpoints.iter().any(is_ours) {
+            self.trust.checkpoints.retain(is_ours);
+        }
+        while let Some(given) = self.trust.checkpoints.pop_if(|given| given.sequence <= sequence) {
             self.checkpoint(&given);
         }
     }
@@ -154,8 +176,12 @@ impl Verifier {
     }
 
     pub fn finish(mut self) -> Verification {
-        if let Some(unreached) = self.trust.checkpoint.take() {
-            self.checkpoint(&unreached);
+        if let Some(furthest) = std::mem::take(&mut self.trust.checkpoints).first() {
+            self.checkpoint(furthest);
+        }
+        if self.last_bare > self.expired_through {
+            let sequence = self.last_bare;
+            self.flaw(sequence, FlawKind::PayloadMismatch, format!("the payload of entry {sequence} was removed"));
         }
         if self.report.entries == 0 {
             self.flaw(

@@ -3,22 +3,28 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use sea_orm::{DatabaseTransaction, TransactionTrait};
+use sea_orm::{DatabaseTransaction, DbErr, EntityTrait, TransactionTrait};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::lease::Lease;
-use super::{Chain, Entry};
+use super::neighbours::{CallsElsewhere, Growth, Neighbours};
+use super::{Chain, Entry, Payload, action, entry};
+use crate::approvals::Abandoned;
 use crate::database::Database;
 use crate::secrets::SigningKeys;
+use crate::telemetry::Metrics;
 use crate::{Error, Result};
 
 const MAX_GROUP: usize = 1024;
 /// How long an outcome waits for a call's commit to ride, before it gets a sync of its own.
 const OUTCOME_PATIENCE: Duration = Duration::from_millis(5);
 const PATIENCE_AFTER_FAILURE: Duration = Duration::from_secs(1);
+/// A database that has been cut off gives no error. Longer than another replica can hold a chain's lock.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Recorded {
@@ -44,6 +50,8 @@ struct Job {
     /// It tells of what has happened, so if its group fails it is tried again until it is written.
     is_fact: bool,
     is_stale: bool,
+    /// Its commit was asked for and not confirmed, so it may be in the chain or not.
+    is_in_doubt: bool,
     renews_lease: bool,
     waiter: Option<oneshot::Sender<Result<Recorded>>>,
 }
@@ -51,17 +59,29 @@ struct Job {
 /// The queue has no bound of its own: each job belongs to a request in progress or to a call that was admitted.
 pub struct AuditWriter {
     queue: mpsc::UnboundedSender<Box<Job>>,
+    is_failing: Arc<AtomicBool>,
     pub instance_id: i64,
 }
 
 impl AuditWriter {
-    pub async fn start(database: Database, keys: Arc<SigningKeys>) -> Result<Self> {
+    pub async fn start(
+        database: Database,
+        keys: Arc<SigningKeys>,
+        metrics: Arc<Metrics>,
+        calls_elsewhere: CallsElsewhere,
+    ) -> Result<Self> {
         let lease = Lease::new();
         lease.renew(&database).await?;
-        let (queue, jobs) = mpsc::unbounded_channel();
-        let writer = Self { queue, instance_id: lease.instance_id };
-        tokio::spawn(Task { database, keys, lease }.run(jobs));
+        let ((queue, jobs), is_failing) = (mpsc::unbounded_channel(), Arc::<AtomicBool>::default());
+        let writer = Self { queue, is_failing: is_failing.clone(), instance_id: lease.instance_id };
+        let neighbours = Neighbours::new(lease.instance_id, calls_elsewhere);
+        tokio::spawn(Task { database, keys, lease, neighbours, metrics, is_failing }.run(jobs));
         Ok(writer)
+    }
+
+    /// Whether its last write failed. The lease's renewal is one, so this mends without calls.
+    pub fn is_failing(&self) -> bool {
+        self.is_failing.load(Ordering::Relaxed)
     }
 
     /// Returns once the entry is on disk, unless the configuration is no longer at `decided_at`.
@@ -103,6 +123,9 @@ struct Task {
     database: Database,
     keys: Arc<SigningKeys>,
     lease: Lease,
+    neighbours: Neighbours,
+    metrics: Arc<Metrics>,
+    is_failing: Arc<AtomicBool>,
 }
 
 #[expect(clippy::vec_box, reason = "jobs arrive boxed, and are large to move")]
@@ -122,55 +145,110 @@ impl Task {
                     Err(_) => break,
                 }
             }
-            let written = self.commit(&mut group, &mut jobs).await;
+            let written = timeout(COMMIT_PATIENCE, self.write(&mut group, &mut jobs)).await;
+            let written = written.unwrap_or_else(|_| Err(DbErr::Custom("the database does not answer".into()).into()));
             if let Err(error) = &written {
-                error.log_cause();
+                self.note_failure(error);
             }
             group.retain_mut(|job| {
                 let recorded = if job.is_stale { Recorded::Stale } else { Recorded::Durably };
                 _ = job.waiter.take().map(|waiter| waiter.send(written.clone().map(|()| recorded)));
-                job.is_fact && written.is_err()
+                (job.is_fact || job.is_in_doubt) && written.is_err()
             });
         }
     }
 
-    async fn commit(&mut self, group: &mut Vec<Box<Job>>, jobs: &mut mpsc::UnboundedReceiver<Box<Job>>) -> Result<()> {
+    fn note_failure(&self, error: &Error) {
+        error.log_cause();
+        self.metrics.failed_commits.inc();
+        self.is_failing.store(true, Ordering::Relaxed);
+    }
+
+    async fn write(&mut self, group: &mut Vec<Box<Job>>, jobs: &mut mpsc::UnboundedReceiver<Box<Job>>) -> Result<()> {
+        self.settle_doubt(group).await?;
+        let mut grown = Vec::new();
         if group.iter().any(|job| job.entry.is_some()) {
-            let transaction = self.database.begin_write().await?;
-            // More came while the transaction began, and one sync serves them all.
-            group.extend(std::iter::from_fn(|| jobs.try_recv().ok()).take(MAX_GROUP));
-            // In order, so that two replicas never wait for each other's locks.
-            let organizations: BTreeSet<_> =
-                group.iter().flat_map(|job| &job.entry).map(|entry| entry.organization_id).collect();
-            for organization in organizations {
-                let chain = Chain::lock(&transaction, organization).await?;
-                let version = chain.as_ref().map(Chain::configuration_version);
-                let mut entries = Vec::with_capacity(group.len());
-                for job in group.iter_mut() {
-                    let Some(entry) = job.entry.as_mut().filter(|entry| entry.organization_id == organization) else {
-                        continue;
-                    };
-                    job.is_stale = job.decided_at.is_some() && job.decided_at != version;
-                    job.is_stale = job.is_stale || !accompany(&transaction, &job.companions, job.is_fact).await?;
-                    entries.extend((!job.is_stale).then_some(entry));
-                }
-                if let Some(chain) = chain {
-                    chain.append(&transaction, &self.keys, entries).await?;
-                }
+            let began = Instant::now();
+            grown = self.commit(group, jobs).await?;
+            self.metrics.commits.observe(began.elapsed().as_secs_f64());
+            self.is_failing.store(false, Ordering::Relaxed);
+        }
+        // A failure from here on must not undo the good news for the entries above.
+        for growth in grown {
+            self.neighbours.catch_up(&self.database, growth).await.unwrap_or_else(|error| error.log_cause());
+        }
+        if group.iter().any(|job| job.renews_lease) {
+            match self.lease.renew(&self.database).await {
+                Ok(()) => self.is_failing.store(false, Ordering::Relaxed),
+                Err(error) => self.note_failure(&error),
             }
-            transaction.commit().await?;
-            group
-                .iter()
-                .filter(|job| !job.is_stale)
-                .flat_map(|job| &job.entry)
-                .for_each(|entry| self.lease.track(entry));
         }
-        // A failure here must not undo the good news for the entries above.
-        if group.iter().any(|job| job.renews_lease)
-            && let Err(error) = self.lease.renew(&self.database).await
-        {
-            error.log_cause();
+        // Only now, since the patience may run out at any step above.
+        group.iter_mut().for_each(|job| job.is_in_doubt = false);
+        Ok(())
+    }
+
+    async fn commit(
+        &mut self,
+        group: &mut Vec<Box<Job>>,
+        jobs: &mut mpsc::UnboundedReceiver<Box<Job>>,
+    ) -> Result<Vec<Growth>> {
+        let transaction = self.database.begin_write().await?;
+        // More came while the transaction began, and one sync serves them all.
+        group.extend(std::iter::from_fn(|| jobs.try_recv().ok()).take(MAX_GROUP));
+        // In order, so that two replicas never wait for each other's locks.
+        let organizations: BTreeSet<_> =
+            group.iter().flat_map(|job| &job.entry).map(|entry| entry.organization_id).collect();
+        let mut grown = Vec::new();
+        for organization in organizations {
+            let chain = Chain::lock(&transaction, organization).await?;
+            let version = chain.as_ref().map(Chain::configuration_version);
+            let mut entries = Vec::with_capacity(group.len());
+            for job in group.iter_mut() {
+                let Some(entry) = job.entry.as_mut().filter(|entry| entry.organization_id == organization) else {
+                    continue;
+                };
+                job.is_stale = job.decided_at.is_some() && job.decided_at != version;
+                job.is_stale = job.is_stale || !accompany(&transaction, &job.companions, job.is_fact).await?;
+                entries.extend((!job.is_stale).then_some(entry));
+            }
+            if let Some(chain) = chain {
+                let before = chain.sequence();
+                grown.push(Growth { organization, before, after: before + entries.len() as i64 });
+                chain.append(&transaction, &self.keys, entries).await?;
+            }
         }
+        group.iter_mut().for_each(|job| job.is_in_doubt = job.entry.is_some() && !job.is_stale);
+        transaction.commit().await?;
+        group.iter().filter(|job| job.is_in_doubt).flat_map(|job| &job.entry).for_each(|entry| self.lease.track(entry));
+        Ok(grown)
+    }
+
+    /// If the unconfirmed commit went through, its facts must not be written twice, and its calls, which were
+    /// refused, need an outcome.
+    async fn settle_doubt(&mut self, group: &mut Vec<Box<Job>>) -> Result<()> {
+        let Some(witness) = group.iter().find(|job| job.is_in_doubt).and_then(|job| job.entry.as_ref()) else {
+            return Ok(());
+        };
+        let transaction = self.database.begin_write().await?;
+        // Waits for that commit, if it is still under way.
+        Chain::lock(&transaction, witness.organization_id).await?;
+        let stored = entry::Entity::find_by_id((witness.organization_id, witness.sequence)).one(&transaction).await?;
+        let went_through = stored.is_some_and(|stored| stored.hash == witness.hash);
+        transaction.rollback().await?;
+        group.retain_mut(|job| {
+            let (true, Some(entry)) = (std::mem::take(&mut job.is_in_doubt), &job.entry) else { return true };
+            if !went_through {
+                return job.is_fact;
+            }
+            self.lease.track(entry);
+            let Some(run) = entry.run_id.filter(|_| entry.instance_id.is_some()) else { return false };
+            let reason = "The database did not confirm the call's entry, so the call was not sent.";
+            let payload = Payload::new().with("code", &"audit_unavailable").with("reason", &reason);
+            let entry = Some(entry.header().followed_by(action::RUN_FAILED, payload));
+            **job = Job { entry, companions: vec![Arc::new(Abandoned(run))], is_fact: true, ..Job::default() };
+            true
+        });
         Ok(())
     }
 }

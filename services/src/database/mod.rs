@@ -1,12 +1,14 @@
 //! The database handles and the tables' rows. Both are private to this crate, so no door can go round it.
 
 mod as_json;
+mod copy;
 pub mod rows;
 
 use std::path::Path;
 use std::time::Duration;
 
 pub use as_json::AsJson;
+pub use copy::{copy_into_file, copy_tables};
 use gatehouse_migrations::{Migrator, MigratorTrait};
 use sea_orm::sea_query::Expr;
 use sea_orm::sqlx::sqlite::{SqliteJournalMode, SqliteSynchronous};
@@ -18,6 +20,9 @@ use sea_orm::{
 
 use crate::ids::OrganizationId;
 use crate::{Error, Result};
+
+/// Names the advisory lock under which a replica starts.
+const START_LOCK: i64 = i64::from_be_bytes(*b"Gatehous");
 
 /// Two pools, so that a reader never waits behind a writer, and a writer that reads cannot starve itself.
 #[derive(Clone)]
@@ -36,7 +41,22 @@ impl Database {
             });
             options
         };
-        Self::open(options(1), options(4)).await
+        Self::connect(options(1), options(4)).await
+    }
+
+    /// A SQLite file that no gateway serves, such as a backup. It gets no side files, and is never synced.
+    pub async fn scratch(file: &Path) -> Result<Self> {
+        let (file, mut options) = (file.to_owned(), pool("sqlite:", 1));
+        options.map_sqlx_sqlite_opts(move |sqlite| {
+            sqlite.filename(&file).journal_mode(SqliteJournalMode::Memory).synchronous(SqliteSynchronous::Off)
+        });
+        Self::alone(options).await
+    }
+
+    pub async fn read_only(file: &Path) -> Result<Self> {
+        let (file, mut options) = (file.to_owned(), pool("sqlite:", 1));
+        options.map_sqlx_sqlite_opts(move |sqlite| sqlite.filename(&file).read_only(true));
+        Self::alone(options).await
     }
 
     pub async fn postgres(url: &str) -> Result<Self> {
@@ -45,23 +65,48 @@ impl Database {
         {
             return Err(Error::Setup("DATABASE_URL must look like postgres://user:password@host/database".into()));
         }
-        let options = || {
+        let options = |longest_pause: &'static str| {
             let mut options = pool(url, 8);
-            // The server's default may be `off`, under which a commit returns before it is on disk.
-            options.map_sqlx_postgres_opts(|postgres| postgres.options([("synchronous_commit", "on")]));
-            options.test_before_acquire_if_idle_for(Duration::from_secs(1));
+            options.map_sqlx_postgres_opts(move |postgres| {
+                // The server's default may be `off`, under which a commit returns before it is on disk.
+                postgres.options([("synchronous_commit", "on"), ("idle_in_transaction_session_timeout", longest_pause)])
+            });
+            options.test_before_acquire_if_idle_for(Duration::from_secs(1)).acquire_timeout(Duration::from_secs(5));
             options
         };
-        Self::open(options(), options()).await
+        // A replica that freezes or is cut off while it holds a chain's lock must not stop the others for long.
+        Self::connect(options("10s"), options("0")).await
     }
 
-    async fn open(writer: ConnectOptions, reader: ConnectOptions) -> Result<Self> {
-        let open = async {
-            let writer = sea_orm::Database::connect(writer).await?;
-            Migrator::up(&writer, None).await?;
-            Ok(Self { writer, reader: sea_orm::Database::connect(reader).await? })
-        };
-        open.await.map_err(|cause: DbErr| Error::Setup(format!("cannot open the database: {cause}")))
+    async fn connect(writer: ConnectOptions, reader: ConnectOptions) -> Result<Self> {
+        Ok(Self { writer: Self::alone(writer).await?.writer, reader: Self::alone(reader).await?.reader })
+    }
+
+    async fn alone(options: ConnectOptions) -> Result<Self> {
+        let connection = sea_orm::Database::connect(options).await.map_err(cannot_open)?;
+        Ok(Self { reader: connection.clone(), writer: connection })
+    }
+
+    /// While the result lives, other replicas wait here, so that only one migrates and furnishes a new database.
+    pub async fn take_turn_to_start(&self) -> Result<Option<DatabaseTransaction>> {
+        if self.is_sqlite() {
+            return Ok(None);
+        }
+        let turn = self.reader.begin().await?;
+        turn.execute_unprepared(&format!("SELECT pg_advisory_xact_lock({START_LOCK})")).await?;
+        Ok(Some(turn))
+    }
+
+    pub async fn migrate(&self) -> Result<()> {
+        let (known, applied) = (Migrator::migrations(), Migrator::get_migration_models(&self.writer).await);
+        let mut applied = applied.map_err(cannot_open)?.into_iter().map(|migration| migration.version);
+        if let Some(unknown) = applied.find(|name| known.iter().all(|migration| migration.name() != name)) {
+            return Err(Error::Setup(format!(
+                "a newer release of Gatehouse has written this database ({unknown}), so this one has left it \
+                 untouched; upgrade, or restore a backup from before"
+            )));
+        }
+        Migrator::up(&self.writer, None).await.map_err(cannot_open)
     }
 
     pub fn is_sqlite(&self) -> bool {
@@ -112,6 +157,10 @@ pub async fn owned_by<E: EntityTrait>(
 }
 
 type Active<M> = <<M as ModelTrait>::Entity as EntityTrait>::ActiveModel;
+
+fn cannot_open(cause: DbErr) -> Error {
+    Error::Setup(format!("cannot open the database: {cause}"))
+}
 
 fn pool(url: &str, connections: u32) -> ConnectOptions {
     let mut options = ConnectOptions::new(url);

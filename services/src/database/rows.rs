@@ -221,6 +221,16 @@ entities! {
         pub seal: Vec<u8>,
         pub configuration_version: i64,
     }
+    audit_expiry = "audit_expiries" (organization_id: OrganizationId) {
+        /// The sequence that the chain's latest `audit.expire` names.
+        pub announced_through: i64,
+        pub announced_at: Time,
+        pub erased_through: i64,
+    }
+    restoration = "restorations" (backed_up_at: Time) {
+        /// `None` in a backup, until it is first served.
+        pub started_at: Option<Time>,
+    }
     approval = "approvals" (id: ApprovalId) {
         pub created_at: Time,
         pub updated_at: Time,

@@ -63,6 +63,11 @@ impl Call {
         Self { action, arguments: Some(json::raw(&serde_json::json!({"uri": uri}))), tool: uri, ..Self::default() }
     }
 
+    /// The bytes of the parts that may be large.
+    pub(super) fn size(&self) -> usize {
+        self.tool.len() + self.arguments().get().len() + self.meta.as_ref().map_or(0, |meta| meta.get().len())
+    }
+
     pub(super) fn arguments(&self) -> &RawValue {
         self.arguments.as_deref().unwrap_or(json::empty_object())
     }

@@ -50,6 +50,7 @@ impl Course<'_> {
             call,
             tool: self.tool,
             arguments: self.arguments,
+            meta: self.passage.span.as_ref().map(|span| &*span.meta).or(call.meta.as_deref()),
             mirrored_arguments: &self.cleared.mirrored_arguments,
             audience: Audience { caller: requester.caller.credential(), progress, attendant },
             sequel,
@@ -65,7 +66,32 @@ impl Course<'_> {
                 outcome.edited(|result| rename_contents(result, &self.tool.row.name, &call.tool))
             }
             Action::Complete(OfferKind::ResourceTemplate) => outcome.edited(|result| self.hide_denied(result)),
+            Action::CallTool if has_links(&outcome) => outcome.edited(|result| self.qualify_links(result)),
             _ => outcome,
+        }
+    }
+
+    /// A link must lead to the server that gave it. One to the web stays, since a client may open it directly.
+    fn qualify_links(&self, result: &mut Object) {
+        let (judge, connection) = (self.judge, &self.tool.connection);
+        let Some(mut blocks) = result.read::<Vec<Object>>("content").filter(|_| connection.resources().is_some())
+        else {
+            return;
+        };
+        let is_link = |block: &&mut Object| block.read::<String>("type").as_deref() == Some("resource_link");
+        let mut is_changed = false;
+        for link in blocks.iter_mut().filter(is_link) {
+            let Some(uri) = link.read::<String>("uri").filter(|uri| uri::check(uri).is_ok()) else { continue };
+            let own = judge.snapshot.catalog.resource(connection, &uri);
+            let leads_there = judge.find(OfferKind::Resource, &uri).is_ok_and(|found| found.row.id == own.row.id);
+            if !leads_there && !uri.starts_with("http") && judge.listing(&own).is_ok() {
+                link.write("uri", &own.row.exposed_name);
+                is_changed = true;
+            }
+        }
+        if is_changed {
+            let blocks = crate::json::raw(&blocks);
+            result.write("content", &blocks);
         }
     }
 
@@ -95,6 +121,10 @@ impl Course<'_> {
             result.write("completion", &completion);
         }
     }
+}
+
+fn has_links(outcome: &Outcome) -> bool {
+    matches!(outcome, Outcome::Result { json, .. } if memchr::memmem::find(json.as_bytes(), b"resource_link").is_some())
 }
 
 fn rename_contents(result: &mut Object, own: &str, asked: &str) {

@@ -1,4 +1,4 @@
-//! Each caller's rate and concurrency, counted in memory.
+//! Each caller's rate and concurrency, counted in memory. The rate also counts what other replicas have recorded.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -69,6 +69,18 @@ impl Meters {
         self.by_caller.lock().entry(caller).or_default().clone()
     }
 
+    /// Begins a whole window late, so that no call which still counts lies before zero.
+    fn second(&self) -> u64 {
+        self.epoch.elapsed().as_secs() + WINDOW_SECONDS
+    }
+
+    pub fn count_calls_elsewhere(&self, caller: Uuid, seconds_ago: u64, calls: u32) {
+        let (meter, now) = (self.of(caller), self.second());
+        let window = &mut meter.lock().calls;
+        window.slide_to(now);
+        window.add(now.saturating_sub(seconds_ago), calls);
+    }
+
     pub fn forget(&self, caller: Uuid) {
         self.by_caller.lock().remove(&caller);
     }
@@ -89,12 +101,12 @@ impl Meters {
     }
 
     pub fn count_call(&self, caller: Uuid, limits: Limits) -> Result<(), Refusal> {
-        self.of(caller).lock().calls.count(self.epoch.elapsed().as_secs(), limits.calls_per_minute, "calls")
+        self.of(caller).lock().calls.count(self.second(), limits.calls_per_minute, "calls")
     }
 
     pub fn count_denial(&self, caller: Uuid, limits: Limits) -> Result<(), Refusal> {
         let limit = limits.calls_per_minute.max(Limits::default().calls_per_minute);
-        self.of(caller).lock().denials.count(self.epoch.elapsed().as_secs(), limit, "refused calls")
+        self.of(caller).lock().denials.count(self.second(), limit, "refused calls")
     }
 }
 
@@ -129,20 +141,29 @@ struct Window {
 
 impl Window {
     fn count(&mut self, now: u64, limit: u32, what: &str) -> Result<(), Refusal> {
-        while let Some((_, count)) = self.seconds.pop_front_if(|(second, _)| *second + WINDOW_SECONDS <= now) {
-            self.total -= count;
-        }
+        self.slide_to(now);
         if self.total >= limit {
             let wait = self.seconds.front().map_or(1, |(second, _)| second + WINDOW_SECONDS - now);
             let message = format!("The limit of {limit} {what} a minute is reached. Call again in {wait} s.");
             return Err(Refusal { retry_after_seconds: Some(wait), ..Refusal::new(RefusalCode::RateLimited, message) });
         }
-        match self.seconds.back_mut() {
-            Some((second, count)) if *second >= now => *count += 1,
-            _ => self.seconds.push_back((now, 1)),
-        }
-        self.total += 1;
+        self.add(now, 1);
         Ok(())
+    }
+
+    fn slide_to(&mut self, now: u64) {
+        while let Some((_, count)) = self.seconds.pop_front_if(|(second, _)| *second + WINDOW_SECONDS <= now) {
+            self.total -= count;
+        }
+    }
+
+    fn add(&mut self, at: u64, events: u32) {
+        let place = self.seconds.partition_point(|(second, _)| *second < at);
+        match self.seconds.get_mut(place) {
+            Some((second, count)) if *second == at => *count += events,
+            _ => self.seconds.insert(place, (at, events)),
+        }
+        self.total += events;
     }
 }
 

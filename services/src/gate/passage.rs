@@ -18,6 +18,7 @@ use crate::ids::RunId;
 use crate::policy::Effect;
 use crate::safeguards::{Exposure, Finding, Label, Reading, ScreeningMode};
 use crate::snapshot::Snapshot;
+use crate::telemetry::{CallSpan, EndedCall};
 use crate::time::Time;
 use crate::{Gatehouse, Result};
 
@@ -35,6 +36,7 @@ pub struct Passage<'a> {
     pub started_at: Time,
     pub holding: Holding,
     pub escort: Option<Arc<dyn Escort>>,
+    pub span: Option<Box<CallSpan>>,
     spend: Spend,
     /// Deciding again is not calling again.
     is_counted: bool,
@@ -84,6 +86,7 @@ impl<'a> Passage<'a> {
             started_at: Time::now(),
             holding: Holding::default(),
             escort: None,
+            span: house.settings.tracer.as_ref().map(|tracer| CallSpan::start(tracer, requester, call)),
             spend: Spend::default(),
             is_counted: false,
             first_call: None,
@@ -92,6 +95,11 @@ impl<'a> Passage<'a> {
 
     pub async fn run(mut self) -> Result<CallReport> {
         let Self { house, requester, call, .. } = self;
+        // The runs of plans have a room of their own.
+        let _share = match self.escort {
+            None => Some(house.share_for_call(requester.organization.0, call.size())?),
+            Some(_) => None,
+        };
         let mut snapshot = house.snapshot_knowing(requester, call).await?;
         let mut decisions = 0;
         loop {
@@ -109,16 +117,21 @@ impl<'a> Passage<'a> {
                     continue;
                 }
             };
-            let (agent, tool) = (requester.named(&snapshot), tool.map(LiveTool::named));
-            return Ok(CallReport {
+            let report = CallReport {
                 run_id: self.run_id,
-                agent,
-                tool,
+                agent: requester.named(&snapshot),
+                tool: tool.map(LiveTool::named),
                 started_at: self.started_at,
                 ended_at: Time::now(),
                 outcome,
                 spend: self.spend,
-            });
+            };
+            let (subject, method) = (&who.party.subject, call.action.method());
+            house.observe(
+                &EndedCall { snapshot: &snapshot, requester, subject, method, tool, report: &report },
+                self.span,
+            );
+            return Ok(report);
         }
     }
 

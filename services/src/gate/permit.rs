@@ -18,6 +18,7 @@ pub struct Permit<'a> {
     pub(super) call: &'a Call,
     pub(super) tool: &'a LiveTool,
     pub(super) arguments: &'a RawValue,
+    pub(super) meta: Option<&'a RawValue>,
     pub(super) mirrored_arguments: &'a [(HeaderName, HeaderValue)],
     pub(super) audience: Audience,
     /// For a call that goes on after a question: the members that say so.
@@ -67,7 +68,7 @@ impl Permit<'_> {
     }
 
     pub fn meta(&self) -> Option<&RawValue> {
-        self.call.meta.as_deref()
+        self.meta
     }
 
     pub fn mirrored_arguments(&self) -> &[(HeaderName, HeaderValue)] {

@@ -33,7 +33,7 @@ pub struct Requester {
     /// The call came through a connection that points at this gateway.
     pub(super) is_nested: bool,
     /// The run of the plan, or of the agent, that its calls are part of.
-    pub(super) parent_run: Option<RunId>,
+    pub(crate) parent_run: Option<RunId>,
 }
 
 /// A requester as one snapshot sees it.

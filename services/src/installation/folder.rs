@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
+use tempfile::NamedTempFile;
 
 use crate::{Error, Result};
 
@@ -13,6 +14,7 @@ const MASTER_KEY: &str = "master.key";
 const CLI_CREDENTIAL: &str = "cli.key";
 const ADDRESS: &str = "address";
 const LOCK: &str = "lock";
+const SCRATCH_PREFIX: &str = "scratch-";
 
 #[derive(Clone, Debug)]
 pub struct DataFolder(pub PathBuf);
@@ -63,7 +65,7 @@ impl DataFolder {
         for _ in 0..10 {
             match lock.try_lock() {
                 Ok(()) => {
-                    _ = fs::remove_file(self.0.join(ADDRESS));
+                    self.remove_leftovers();
                     return Ok(lock);
                 }
                 Err(TryLockError::WouldBlock) => std::thread::sleep(std::time::Duration::from_millis(10)),
@@ -74,6 +76,34 @@ impl DataFolder {
             "another Gatehouse is running on {}; stop it, or choose another --data",
             self.0.display()
         )))
+    }
+
+    fn remove_leftovers(&self) {
+        let is_leftover = |name: &str| name == ADDRESS || name.starts_with(SCRATCH_PREFIX);
+        let files = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        files
+            .filter(|file| file.file_name().to_str().is_some_and(is_leftover))
+            .for_each(|file| _ = fs::remove_file(file.path()));
+    }
+
+    /// Here and not in the system's folder for such files, which may be small or in memory.
+    pub(super) fn scratch_file(&self) -> Result<NamedTempFile> {
+        NamedTempFile::with_prefix_in(SCRATCH_PREFIX, &self.0).map_err(|cause| cannot_write(&self.0, &cause))
+    }
+
+    /// The database or its log, if either is here. A stale log would be replayed into another database.
+    pub(super) fn existing_database(&self) -> Option<PathBuf> {
+        let files = [DATABASE.into(), format!("{DATABASE}-wal")].map(|name| self.0.join(name));
+        files.into_iter().find(|file| file.metadata().is_ok_and(|file| file.len() > 0))
+    }
+
+    pub(super) fn adopt_database(&self, file: NamedTempFile) -> Result<()> {
+        self.keep(file, DATABASE).map_err(|cause| cannot_write(&self.0.join(DATABASE), &cause))
+    }
+
+    /// Whether `file` is the database of a gateway that is running.
+    pub(super) fn is_served(file: &Path) -> bool {
+        file.ends_with(DATABASE) && file.parent().is_some_and(|folder| Self(folder.into()).address().is_some())
     }
 
     pub fn is_used(&self) -> bool {
@@ -102,17 +132,21 @@ impl DataFolder {
         fs::read_to_string(self.0.join(name)).ok().map(|text| text.trim().into())
     }
 
+    fn keep(&self, file: NamedTempFile, name: &str) -> io::Result<()> {
+        file.as_file().sync_all()?;
+        file.persist(self.0.join(name))?;
+        #[cfg(unix)]
+        File::open(&self.0)?.sync_all()?;
+        Ok(())
+    }
+
     /// Whole or not at all, and on disk before it returns: data may be encrypted under it the next moment.
     pub fn write(&self, name: &str, text: &str) -> Result<()> {
         self.make()?;
         let write = || -> io::Result<()> {
-            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            let mut file = NamedTempFile::with_prefix_in(SCRATCH_PREFIX, &self.0)?;
             writeln!(file, "{text}")?;
-            file.as_file().sync_all()?;
-            file.persist(self.0.join(name))?;
-            #[cfg(unix)]
-            File::open(&self.0)?.sync_all()?;
-            Ok(())
+            self.keep(file, name)
         };
         write().map_err(|cause| cannot_write(&self.0.join(name), &cause))
     }

@@ -6,7 +6,7 @@ use sea_orm::{DatabaseTransaction, EntityTrait, QueryOrder, QuerySelect};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 
-use super::{Gatehouse, Settings};
+use super::{DataFolder, Gatehouse};
 use crate::access::Caller;
 use crate::audit::{Chain, Entry, Payload};
 use crate::database::rows::{
@@ -25,20 +25,30 @@ pub struct Rotation {
     pub message: String,
 }
 
-pub async fn find(settings: &Settings, database: &Database) -> Result<SecretString> {
-    if let Some(key) = settings.master_key.clone().or_else(|| settings.data.master_key()) {
+pub async fn find(supplied: Option<&SecretString>, folder: &DataFolder, database: &Database) -> Result<SecretString> {
+    if let Some(key) = supplied.cloned().or_else(|| folder.master_key()) {
         return Ok(key);
     }
     // A new key would open nothing, and would look like the real one.
     if signing_key::Entity::find().one(&database.reader).await?.is_some() {
-        let file = settings.data.master_key_file();
+        let file = folder.master_key_file();
         return Err(Error::Setup(format!(
             "the master key of this database is missing; restore {} or set SECRETSTORE_FERNET_KEY",
             file.display()
         )));
     }
     let key = Vault::new_master_key();
-    settings.data.save_master_key(key.expose_secret()).map(|()| key)
+    folder.save_master_key(key.expose_secret()).map(|()| key)
+}
+
+/// Replicas share no folder in which it could live.
+pub fn require_for_postgres(supplied: Option<&SecretString>, folder: &DataFolder) -> Result<()> {
+    let advice = match (supplied, folder.master_key()) {
+        (Some(_), _) => return Ok(()),
+        (None, Some(_)) => format!("this folder's is in {}", folder.master_key_file().display()),
+        (None, None) => "`openssl rand -base64 32 | tr +/ -_` makes one".into(),
+    };
+    Err(Error::Setup(format!("with DATABASE_URL, supply the master key in SECRETSTORE_FERNET_KEY; {advice}")))
 }
 
 impl Gatehouse {

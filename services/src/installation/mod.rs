@@ -1,14 +1,17 @@
 //! One running Gatehouse: its start, its housekeeping and its stop.
 
+mod backup;
 mod folder;
 mod housekeeping;
 mod master_key;
 mod settings;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+pub use backup::{Backup, Restored, restore};
 pub use folder::DataFolder;
 use http::HeaderValue;
 pub use master_key::Rotation;
@@ -22,14 +25,16 @@ use crate::approvals::Changes;
 use crate::audit::AuditWriter;
 use crate::database::Database;
 use crate::gate::Meters;
+use crate::ids::OrganizationId;
 use crate::plans::Workers;
+use crate::room::Room;
 use crate::safeguards::Exposures;
 use crate::secrets::{SigningKeys, Vault};
 use crate::snapshot::Snapshots;
+use crate::telemetry::Metrics;
 use crate::{Error, Result};
 
-/// How long a stop waits for running calls. Those still running then read "outcome unknown".
-const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+const PING_PATIENCE: Duration = Duration::from_secs(2);
 const UPSTREAM_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Gatehouse {
@@ -46,13 +51,17 @@ pub struct Gatehouse {
     pub(crate) personal_sessions: crate::oauth::PersonalSessions,
     pub(crate) passwords: Passwords,
     pub(crate) snapshots: Snapshots,
-    pub(crate) meters: Meters,
+    pub(crate) meters: Arc<Meters>,
+    pub(crate) room: Room,
+    pub(crate) metrics: Arc<Metrics>,
     pub(crate) workers: Workers,
     pub(crate) exposures: Exposures,
     pub(crate) approval_changes: Changes,
     /// Held while an approval is being used up.
     pub(crate) claiming: tokio::sync::Mutex<()>,
     pub(crate) audit: AuditWriter,
+    /// How far this process has signed each chain, and stored the checkpoint wherever it should.
+    pub(crate) signed_through: tokio::sync::Mutex<HashMap<OrganizationId, i64>>,
     pub(crate) calls: TaskTracker,
     pub(crate) background: TaskTracker,
     /// Cancel this when the process is about to stop. Held calls are then told to come again.
@@ -66,20 +75,29 @@ impl Gatehouse {
     pub async fn open(settings: Settings) -> Result<(Arc<Self>, Caller)> {
         let folder = &settings.data;
         let folder_lock = folder.lock()?;
+        settings.checkpoint_file.iter().try_for_each(|file| crate::audit::append_checkpoints(file, ""))?;
         let database = match &settings.database_url {
-            Some(_) if settings.master_key.is_none() => {
-                return Err(Error::Setup("with DATABASE_URL, supply the master key in SECRETSTORE_FERNET_KEY; `openssl rand -base64 32 | tr +/ -_` makes one".into()));
+            Some(url) => {
+                master_key::require_for_postgres(settings.master_key.as_ref(), folder)?;
+                Database::postgres(url.expose_secret()).await?
             }
-            Some(url) => Database::postgres(url.expose_secret()).await?,
             None => Database::sqlite(&folder.database_file()?).await?,
         };
-        let vault = Vault::new(&master_key::find(&settings, &database).await?)?;
+        let _turn = database.take_turn_to_start().await?;
+        database.migrate().await?;
+        let vault = Vault::new(&master_key::find(settings.master_key.as_ref(), folder, &database).await?)?;
         let keys = Arc::new(SigningKeys::load(&database, &vault).await?);
         let (cli_credential, is_new_credential) =
             crate::access::keep_or_replace_key(&database, folder.cli_credential()).await?;
-        let (tokens, audit) = (Tokens::new(&keys.tokens)?, AuditWriter::start(database.clone(), keys.clone()).await?);
+        let (tokens, meters, metrics) =
+            (Tokens::new(&keys.tokens)?, Arc::<Meters>::default(), Arc::<Metrics>::default());
+        let counting = meters.clone();
+        let count =
+            Box::new(move |caller, seconds_ago, calls| counting.count_calls_elsewhere(caller, seconds_ago, calls));
+        let audit = AuditWriter::start(database.clone(), keys.clone(), metrics.clone(), count).await?;
         let via = format!("1.1 gatehouse-{}", hex::encode(keys.seal(&[b"via"]))).try_into().map_err(Error::internal)?;
         let house = Arc::new_cyclic(|me| Self {
+            room: Room::new(settings.max_calls),
             settings,
             via,
             me: me.clone(),
@@ -92,7 +110,9 @@ impl Gatehouse {
             personal_sessions: Default::default(),
             passwords: Passwords::default(),
             snapshots: Snapshots::default(),
-            meters: Meters::default(),
+            meters,
+            metrics,
+            signed_through: Default::default(),
             workers: Workers::default(),
             exposures: Exposures::default(),
             approval_changes: Changes::default(),
@@ -106,26 +126,34 @@ impl Gatehouse {
         });
         house.refresh_snapshots().await?;
         house.close_ended_leases().await?;
+        let restored_at = house.finish_restoration().await?;
         let superuser = house.superuser().await?;
         if is_new_credential {
             house.adopt_personal_key(&superuser, "command line".into(), house.cli_credential.clone()).await?;
             house.settings.data.save_cli_credential(&house.cli_credential)?;
         }
-        house.background.spawn(house.clone().keep_house());
-        house.background.spawn(house.clone().work_on_plans());
+        house.start_housekeeping();
+        house.background.spawn(house.clone().work_on_plans(restored_at));
         Ok((house, superuser))
     }
 
-    /// Whether the database answers.
-    pub async fn is_healthy(&self) -> bool {
-        self.database.reader.ping().await.is_ok()
+    /// Why a balancer should send calls elsewhere.
+    pub async fn why_not_ready(&self) -> Option<&'static str> {
+        if self.draining.is_cancelled() {
+            Some("stopping")
+        } else if !matches!(tokio::time::timeout(PING_PATIENCE, self.database.reader.ping()).await, Ok(Ok(()))) {
+            Some("no database")
+        } else {
+            self.audit.is_failing().then_some("cannot write the audit log")
+        }
     }
 
-    /// Lets running calls finish, ends the upstreams' processes, and signs every chain.
-    pub async fn stop(&self) -> Result<()> {
+    /// Lets running calls finish, ends the upstreams' processes, and signs every chain. Calls that are still
+    /// running at the `deadline` read "outcome unknown".
+    pub async fn stop(&self, deadline: tokio::time::Instant) -> Result<()> {
         self.draining.cancel();
         self.calls.close();
-        _ = tokio::time::timeout(DRAIN_PATIENCE, self.calls.wait()).await;
+        _ = tokio::time::timeout_at(deadline, self.calls.wait()).await;
         self.stopping.cancel();
         self.background.close();
         _ = tokio::time::timeout(UPSTREAM_PATIENCE, self.background.wait()).await;

@@ -1,6 +1,8 @@
 //! What the person who runs an installation can set.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use secrecy::SecretString;
 use url::{Host, Url};
@@ -18,10 +20,19 @@ pub struct Settings {
     /// Where people and clients reach the gateway, with no slash at the end. Links begin with it.
     pub public_url: String,
     /// How long an MCP call waits for approval before its client is told to repeat it.
-    pub hold: std::time::Duration,
+    pub hold: Duration,
     /// Anyone may make an account and found an organization.
     pub open_registration: bool,
     pub identity_provider: Option<crate::oauth::IdentityProvider>,
+    /// The size of the [room](crate::room) for calls in progress.
+    pub max_calls: usize,
+    /// How long payloads are kept. Without it, for good.
+    pub retention: Option<Duration>,
+    pub checkpoint_file: Option<PathBuf>,
+    pub checkpoint_url: Option<Url>,
+    /// Reads `/metrics`, and nothing else.
+    pub metrics_token: Option<SecretString>,
+    pub tracer: Option<opentelemetry::global::BoxedTracer>,
 }
 
 impl Settings {

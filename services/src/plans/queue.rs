@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sea_orm::{
-    ColumnTrait, Condition, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Set,
+    ColumnTrait, Condition, ConnectionTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect,
+    QueryTrait, Set,
 };
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -14,22 +15,32 @@ use tokio_util::sync::CancellationToken;
 use super::PlanStatus;
 use super::engine::Engine;
 use crate::approvals::ApprovalStatus;
+use crate::audit::Payload;
 use crate::database::rows::approval;
 use crate::database::rows::plan_run::{ActiveModel, Column, Entity};
-use crate::ids::RunId;
+use crate::ids::{OrganizationId, RunId};
+use crate::room::Room;
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result};
 
-const MAX_RUNNING: usize = 32;
+/// Of which one organization gets half at most.
+const MAX_RUNNING: usize = 64;
+const MAX_QUEUED: u64 = 1000;
 /// For what other replicas queue or approve, and for the clock.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// A scheduled run is still started this late, so that a restart does not cost a daily plan its day.
 const CATCH_UP: Duration = Duration::from_secs(3600);
 
-#[derive(Default)]
 pub struct Workers {
     pub(crate) wake: Notify,
     running: Mutex<HashMap<RunId, CancellationToken>>,
+    room: Room,
+}
+
+impl Default for Workers {
+    fn default() -> Self {
+        Self { wake: Notify::new(), running: Mutex::default(), room: Room::new(MAX_RUNNING) }
+    }
 }
 
 impl Workers {
@@ -39,8 +50,9 @@ impl Workers {
 }
 
 impl Gatehouse {
-    pub(crate) async fn work_on_plans(self: Arc<Self>) {
-        let mut looked_at = Time::now().before(CATCH_UP);
+    /// Ticks from before `restored_at` may have run in the history that the backup lacks.
+    pub(crate) async fn work_on_plans(self: Arc<Self>, restored_at: Time) {
+        let mut looked_at = Time::now().before(CATCH_UP).max(restored_at);
         while self
             .draining
             .run_until_cancelled(tokio::time::timeout(LOOK_EVERY, self.workers.wake.notified()))
@@ -76,11 +88,21 @@ impl Gatehouse {
         let is_ready = Condition::any().add(Column::Status.eq(PlanStatus::Queued)).add(decided).add(dropped);
         let ready = Entity::find()
             .filter(is_ready.clone())
-            .filter(Column::Id.is_not_in(ours.clone()))
+            .filter(Column::Id.is_not_in(ours))
+            .order_by_asc(Column::Id)
             .select_only()
-            .column(Column::Id);
-        let room = MAX_RUNNING.saturating_sub(ours.len()) as u64;
-        for id in ready.order_by_asc(Column::Id).limit(room).into_tuple::<RunId>().all(&self.database.reader).await? {
+            .columns([Column::Id, Column::OrganizationId]);
+        let (mut busy, mut after) = (Vec::new(), RunId(uuid::Uuid::nil()));
+        while self.workers.room.free() > 0 {
+            let next =
+                ready.clone().filter(Column::Id.gt(after)).filter(Column::OrganizationId.is_not_in(busy.clone()));
+            let next = next.into_tuple::<(RunId, OrganizationId)>().one(&self.database.reader).await?;
+            let Some((id, organization)) = next else { break };
+            after = id;
+            let Some(share) = self.workers.room.take(organization.0, 1) else {
+                busy.push(organization);
+                continue;
+            };
             let claimed = ActiveModel {
                 status: Set(PlanStatus::Running),
                 instance_id: Set(Some(instance_id)),
@@ -98,10 +120,36 @@ impl Gatehouse {
                 }
                 house.workers.running.lock().remove(&id);
                 house.meters.forget(id.0);
+                drop(share);
                 house.workers.wake.notify_one();
             });
         }
         Ok(())
+    }
+
+    pub(super) async fn require_room_in_queue(&self, organization: OrganizationId) -> Result<()> {
+        let queued = Entity::find().filter(Column::Status.eq(PlanStatus::Queued));
+        if queued.filter(Column::OrganizationId.eq(organization)).count(&self.database.reader).await? < MAX_QUEUED {
+            return Ok(());
+        }
+        Err(Error::Throttled { message: format!("the organization has {MAX_QUEUED} runs in its queue"), seconds: 10 })
+    }
+
+    /// For a restored backup: each of them may have gone on since.
+    pub(crate) async fn cancel_open_runs(&self, reason: &str) -> Result<()> {
+        let open = Entity::find().filter(Column::Status.is_in(PlanStatus::OPEN));
+        let open = open.select_only().columns([Column::OrganizationId, Column::Id]).into_tuple();
+        for (organization, id) in open.all(&self.database.reader).await? {
+            let (row, snapshot) = (self.run_row(organization, id).await?, self.fresh_snapshot(organization).await?);
+            self.cancel_run(&row, &snapshot, "system", Payload::new().with("reason", &reason)).await?;
+        }
+        Ok(())
+    }
+
+    /// With their events and outputs.
+    pub(crate) async fn forget_runs_ended_before(&self, moment: Time) -> Result<()> {
+        let ended = Entity::delete_many().filter(Column::Status.is_not_in(PlanStatus::OPEN));
+        Ok(ended.filter(Column::UpdatedAt.lt(moment)).exec(&self.database.writer).await.map(drop)?)
     }
 
     /// Queues again the runs of a process that has ended.

@@ -49,7 +49,7 @@ pub enum PlanStatus {
 }
 
 impl PlanStatus {
-    const OPEN: [Self; 3] = [Self::Queued, Self::Running, Self::AwaitingApproval];
+    pub(super) const OPEN: [Self; 3] = [Self::Queued, Self::Running, Self::AwaitingApproval];
 
     pub fn is_over(self) -> bool {
         !Self::OPEN.contains(&self)
@@ -229,6 +229,7 @@ impl Gatehouse {
                 format!("an event may have at most 1 MiB and {MAX_EVENT_DEPTH} levels of nesting"),
             ));
         }
+        self.require_room_in_queue(snapshot.id()).await?;
         let (id, now, LivePlan { row: version, .. }) = (RunId::generate(), Time::now(), plan);
         let progress = Progress {
             event: serde_json::from_str(&text).map_err(|cause| Error::invalid("input", cause))?,
@@ -324,20 +325,27 @@ impl Gatehouse {
     /// Nothing more is sent. A call in flight is cancelled, and a request for approval is withdrawn.
     pub async fn cancel_plan_run(&self, caller: &Caller, organization: OrganizationId, id: RunId) -> Result<PlanRun> {
         let snapshot = self.authorize(caller, organization, Right::ActAsAgent).await?;
-        let (row, actor) = (self.run_row(organization, id).await?, caller.party().actor);
+        let row = self.run_row(organization, id).await?;
+        if !self.cancel_run(&row, &snapshot, &caller.party().actor, Payload::new()).await? {
+            return Err(Error::Conflict("the run has ended already".into()));
+        }
+        self.plan_run(caller, organization, id).await
+    }
+
+    /// Whether it was still open.
+    pub(super) async fn cancel_run(&self, row: &Model, snapshot: &Snapshot, actor: &str, why: Payload) -> Result<bool> {
         let cancelled = Entity::update_many().set(ActiveModel {
             status: Set(PlanStatus::Cancelled),
             updated_at: Set(Time::now()),
             ..Default::default()
         });
-        let cancel = RunUpdate(cancelled.filter(Column::Id.eq(id)).filter(Column::Status.is_in(PlanStatus::OPEN)));
-        let entry = row.entry(&snapshot, &actor, PlanStatus::Cancelled.action(), Payload::new());
+        let cancel = RunUpdate(cancelled.filter(Column::Id.eq(row.id)).filter(Column::Status.is_in(PlanStatus::OPEN)));
+        let entry = row.entry(snapshot, actor, PlanStatus::Cancelled.action(), why);
         if self.audit.record(entry, None, vec![Arc::new(cancel)]).await? == Recorded::Stale {
-            return Err(Error::Conflict("the run has ended already".into()));
+            return Ok(false);
         }
-        self.workers.stop(id);
-        self.withdraw_requests(id, &actor).await?;
-        self.plan_run(caller, organization, id).await
+        self.workers.stop(row.id);
+        self.withdraw_requests(row.id, actor).await.map(|()| true)
     }
 
     pub(super) async fn withdraw_requests(&self, id: RunId, actor: &str) -> Result<()> {

@@ -163,7 +163,13 @@ impl Gatehouse {
                     Cause { actor: "cron".into(), person: None },
                     event("cron", "cron", json!({"scheduled_for": tick})),
                 );
-                self.queue_run(&snapshot, plan, cause, event, [Some(&format!("cron {tick}")), None]).await?;
+                match self.queue_run(&snapshot, plan, cause, event, [Some(&format!("cron {tick}")), None]).await {
+                    // One organization's full queue must not hold up the others' ticks.
+                    Err(Error::Throttled { message, .. }) => {
+                        tracing::warn!(plan = plan.row.name, "a scheduled run is skipped: {message}");
+                    }
+                    queued => drop(queued?),
+                }
             }
         }
         Ok(())

@@ -8,18 +8,17 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use http_body_util::Full;
 use hyper::body::Incoming as Body;
 use url::Url;
 
 use super::egress::{Client, Egress, innermost_cause};
-use super::events::{Break, events};
 use super::incoming::{Incoming, too_large};
 use super::link::{Request, cancellation};
 use super::notices::Pause;
+use super::reader::{Break, Reader};
 use super::signals::{self, Channel, Signals};
 use super::{Answer, Audience, Failure};
-use crate::json::MAX_MESSAGE_BYTES;
 use crate::oauth::Credential;
 use crate::protocol::{Revision, headers};
 
@@ -44,6 +43,7 @@ pub struct Http {
     credential: Option<Arc<Credential>>,
     session: OnceLock<HeaderValue>,
     signals: Arc<Signals>,
+    pub reader: Reader,
 }
 
 /// How far a stream has been read, for a server that lets it be resumed.
@@ -67,6 +67,7 @@ impl Http {
             credential: endpoint.credential.clone(),
             session: OnceLock::new(),
             signals,
+            reader: Reader::default(),
         })
     }
 
@@ -195,14 +196,11 @@ impl Http {
         if is_stream(&response) {
             return self.read_stream_of(id, response.into_body(), revision, Channel::OfRequest(audience)).await;
         }
-        let body = Limited::new(response.into_body(), MAX_MESSAGE_BYTES).collect().await.map_err(|cause| {
-            Failure::Lost(if cause.is::<LengthLimitError>() {
-                too_large()
-            } else {
-                format!("broke off its answer: {cause}")
-            })
+        let body = self.reader.whole(response.into_body()).await.map_err(|failure| match failure {
+            Break::TooLarge => Failure::Lost(too_large()),
+            Break::Cut(cause) => Failure::Lost(format!("broke off its answer: {cause}")),
         })?;
-        match str::from_utf8(&body.to_bytes()).ok().and_then(Incoming::read) {
+        match str::from_utf8(&body).ok().and_then(Incoming::read) {
             Some(Incoming::Reply { id: answered, answer }) if answered == Some(id) => answer,
             // Many servers say 400 for a forgotten session. That proves less than a 404, so nothing is sent again.
             _ if in_session && status == StatusCode::BAD_REQUEST => {
@@ -250,12 +248,12 @@ impl Http {
         channel: Channel<'_>,
         bookmark: &mut Bookmark,
     ) -> Option<Result<Answer, Failure>> {
-        let mut events = events(body);
+        let mut events = self.reader.events(body);
         loop {
             let event = match events.next().await? {
                 Ok(event) => event,
                 Err(Break::TooLarge) => return Some(Err(Failure::Lost(too_large()))),
-                Err(Break::Cut) => return None,
+                Err(Break::Cut(_)) => return None,
             };
             bookmark.last_event = event.id.or(bookmark.last_event.take());
             bookmark.retry_after = event.retry.map(Duration::from_millis).or(bookmark.retry_after);

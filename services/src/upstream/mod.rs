@@ -2,13 +2,13 @@
 
 mod audience;
 mod egress;
-mod events;
 mod http;
 mod incoming;
 mod link;
 mod notices;
 mod pipe;
 mod process;
+mod reader;
 mod signals;
 mod sse;
 mod stdio;

@@ -9,10 +9,10 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
 
-use super::events::{Break, events};
 use super::http::Http;
 use super::incoming::{Incoming, too_large};
 use super::pipe::{FarEnd, Line, Pipe, Shared};
+use super::reader::Break;
 use super::signals::Signals;
 use super::{Failure, HttpEndpoint};
 
@@ -24,7 +24,8 @@ pub async fn start(
 ) -> Result<Option<Pipe>, Failure> {
     let http = Arc::new(Http::new(endpoint, signals.clone())?);
     let Ok(Some(body)) = http.open_stream(None, None).await else { return Ok(None) };
-    let mut events = events(body).filter(|event| std::future::ready(!matches!(event, Ok(Sse { data: None, .. }))));
+    let mut events =
+        http.reader.events(body).filter(|event| std::future::ready(!matches!(event, Ok(Sse { data: None, .. }))));
     let Some(Ok(Sse { event: Some(name), data: Some(address), .. })) = events.next().await else { return Ok(None) };
     if name != "endpoint" {
         return Ok(None);
@@ -50,7 +51,7 @@ async fn read(shared: &Shared, mut events: impl Stream<Item = Result<Sse, Break>
                 event.data.as_deref().and_then(Incoming::read).into_iter().for_each(|it| shared.deliver(it))
             }
             Some(Err(Break::TooLarge)) => return too_large(),
-            Some(Err(Break::Cut)) | None => return "ended its stream".into(),
+            Some(Err(Break::Cut(_))) | None => return "ended its stream".into(),
         }
     }
 }

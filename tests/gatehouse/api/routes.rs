@@ -15,6 +15,8 @@ use crate::oauth::{Client, Person};
 /// like are the id of an object in that collection.
 const CASES: &str = r#"
 GET    /health                              anyone
+GET    /health/ready                        anyone
+GET    /metrics                             superuser
 GET    /docs/                               anyone
 GET    /openapi.json                        anyone
 POST   /mcp                                 viewer,agent   - {"jsonrpc":"2.0","id":1,"method":"initialize"}
@@ -53,6 +55,7 @@ GET    A/orgs/{org_id}                      viewer
 PUT    A/orgs/{org_id}                      admin     organization.update {"name":"$new"}
 DELETE A/orgs/{org_id}                      admin     organization.delete
 POST   A/master-key/rotate                  superuser master_key.rotate
+POST   A/backup                             superuser backup.create
 POST   A/apply                              admin     agent.create {"agents":{"$new":{}}}
 GET    O/export                             viewer
 

@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::webhooks::Inbox;
 use super::*;
 
 const NEW_MASTER_KEY: &str = "YS1zZWNvbmQta2V5LW9mLXRoZS10ZXN0LXN1aXRlISE=";

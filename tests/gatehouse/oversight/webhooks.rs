@@ -1,44 +1,8 @@
 //! Approvers hear of a request. `end2end/clients` checks the signatures' bytes with another implementation.
 
-use std::sync::Arc;
-
-use axum::http::{HeaderMap, StatusCode};
-use parking_lot::Mutex;
 use serde_json::json;
 
 use super::*;
-
-/// Stands in for a chat service.
-pub struct Inbox {
-    pub url: String,
-    received: Arc<Mutex<Vec<(HeaderMap, Value)>>>,
-}
-
-impl Inbox {
-    /// Answers the first `failures` messages with an error.
-    pub async fn start(failures: usize) -> Self {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let inbox =
-            Self { url: format!("http://{}/private-path", listener.local_addr().unwrap()), received: Arc::default() };
-        let received = inbox.received.clone();
-        let receive = async move |headers: HeaderMap, axum::Json(body): axum::Json<Value>| {
-            let mut received = received.lock();
-            received.push((headers, body));
-            if received.len() > failures { StatusCode::OK } else { StatusCode::BAD_GATEWAY }
-        };
-        let router = axum::Router::new().route("/private-path", axum::routing::post(receive));
-        tokio::spawn(axum::serve(listener, router).into_future());
-        inbox
-    }
-
-    /// Waits for the message at this place, and gives the versions of its signatures and its body.
-    pub async fn message(&self, place: usize) -> (Vec<String>, Value) {
-        until("the webhook is called", async || self.received.lock().len() > place).await;
-        let (headers, body) = self.received.lock()[place].clone();
-        let signatures = headers["webhook-signature"].to_str().unwrap().split(' ');
-        (signatures.map(|signature| signature.split_once(',').unwrap().0.into()).collect(), body)
-    }
-}
 
 #[tokio::test]
 async fn each_request_is_announced_once_in_either_format_without_its_arguments() {
@@ -86,5 +50,5 @@ async fn only_a_superusers_webhook_reaches_a_private_address() {
 
     house.agent("bot").await.call("crm__echo", "{}").await.request_id();
     until("the delivery is refused", async || house.log().contains("is a private address")).await;
-    assert!(inbox.received.lock().is_empty());
+    assert_eq!(inbox.count(), 0);
 }

@@ -114,6 +114,24 @@ async fn a_uri_is_plain_for_a_caller_who_may_have_it_from_one_server() {
 }
 
 #[tokio::test]
+async fn a_tools_link_leads_back_to_its_own_server() {
+    let (first, second) = (upstream(Transport::Json, Era::Modern).await, upstream(Transport::Json, Era::Modern).await);
+    let links =
+        [OPEN, "https://example.test/page"].map(|uri| json!({"type": "resource_link", "uri": uri, "name": "it"}));
+    second.on("echo", Act::Reply(json!({"content": links}).to_string()));
+    let house = TestHouse::builder().upstream("b", &second).config(ALL_MAY_HAVE_ALL).start().await;
+    let bot = house.agent("bot").await;
+    assert_eq!(bot.call("b__echo", "{}").await.result()["content"], json!(links));
+
+    house.apply(&json!({"connections": {"a": first.spec()}}).to_string()).await;
+
+    let content = bot.call("b__echo", "{}").await.result()["content"].clone();
+    bot.read(content[0]["uri"].as_str().unwrap()).await.result();
+    assert_eq!((first.asked("resources/read").len(), second.asked("resources/read").len()), (0, 1));
+    assert_eq!(content[1], links[1]);
+}
+
+#[tokio::test]
 async fn an_unknown_resource_has_the_code_of_each_era() {
     let house = open_house(&Fixture::http().await).await;
     let token = house.token("bot").await;

@@ -137,6 +137,13 @@ impl TestHouse {
         serve
     }
 
+    /// `restore`, with this gateway's database and master key.
+    pub fn restore(&self, file: &Path) -> Cli {
+        let mut restore = self.cli(&["restore", file.to_str().unwrap()]);
+        restore.command.envs(&self.env);
+        restore
+    }
+
     /// Sends SIGTERM, and waits for a clean exit.
     pub async fn stop(&mut self) {
         terminate(&mut self.process.take().expect("the gateway is not running")).await;
