@@ -95,6 +95,7 @@ describe("a bad day", () => {
     const floods = [...Array(48).fill("river__flood"), ...Array(4).fill("river__flood_events"), "pipe__flood"];
     const outcomes = await Promise.all(floods.map(async (tool) => (await bot.call(tool)).outcome));
     assert.deepEqual(new Set(outcomes), new Set(["outcome_unknown"]));
+    t.diagnostic(`peak memory under endless answers: ${usage(house.process.pid).peak} MiB`);
 
     const chunked = `${head("transfer-encoding: chunked\r\n\r\n")}${(1 << 25).toString(16)}\r\n`;
     const oversized = Buffer.concat([Buffer.from(chunked), Buffer.alloc(1 << 25, "[")]);

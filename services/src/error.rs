@@ -64,6 +64,11 @@ impl Error {
         }
     }
 
+    /// For the person who runs the installation, and needs the cause that others are not shown.
+    pub(crate) fn with_cause(&self, what: &str) -> Self {
+        Self::Setup(format!("{what}: {}", std::error::Error::source(self).unwrap_or(self)))
+    }
+
     /// Logs the cause that `Display` leaves out, if there is one.
     pub fn log_cause(&self) {
         if let Some(cause) = std::error::Error::source(self) {

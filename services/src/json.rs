@@ -55,26 +55,14 @@ pub fn spell_out_invisible(text: &str) -> Cow<'_, str> {
     })
 }
 
-/// Adds a chunk to a message that is being received, unless that makes it too large.
-pub fn receive_into(message: &mut Vec<u8>, chunk: &[u8]) -> bool {
-    const LARGE_BYTES: usize = 1 << 20;
-    let length = message.len() + chunk.len();
-    if length > MAX_MESSAGE_BYTES {
-        return false;
-    }
-    // Doubling would leave as much again behind as garbage, while pages that are never written cost nothing.
-    if length > LARGE_BYTES {
-        message.reserve_exact(MAX_MESSAGE_BYTES - message.len());
-    }
-    message.extend_from_slice(chunk);
-    true
-}
-
 pub fn is_too_deep(json: &str) -> bool {
     is_deeper_than(json, MAX_DEPTH)
 }
 
 pub fn is_deeper_than(json: &str, most: usize) -> bool {
+    if memchr::memchr2_iter(b'{', b'[', json.as_bytes()).nth(most).is_none() {
+        return false;
+    }
     let mut depth = 0_usize;
     tokens(json).any(|token| {
         match token {

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use client::Client;
 pub use configuration::ConfigurationFile;
 use gatehouse_services::installation::DataFolder;
@@ -127,7 +127,8 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::from_arg_matches(&without_empty_variables(Cli::command()).get_matches())
+        .unwrap_or_else(|error| error.exit());
     let runtime = server::telemetry::start_logging().and_then(|()| runtime());
     match runtime.and_then(|runtime| (runtime.block_on(cli.run()), runtime.shutdown_background()).0) {
         Ok(code) => code,
@@ -144,6 +145,15 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// An empty variable counts as unset, which is how a `.env` file leaves one out.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let is_empty =
+        |option: &clap::Arg| option.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
+    command
+        .mut_args(|option| if is_empty(&option) { option.env(None) } else { option })
+        .mut_subcommands(without_empty_variables)
 }
 
 /// On one core, handing work between threads only costs time.

@@ -64,12 +64,13 @@ impl Restore {
         let restored = installation::restore(&self.file, &folder, database_url.as_ref(), key.as_ref()).await?;
         let place = if database_url.is_some() { "DATABASE_URL".into() } else { folder.0.display().to_string() };
         match restored {
-            Restored::Move => say!("Copied the installation into {place}. Do not start the old one again."),
+            Restored::Move => say!("Copied the installation into {place}."),
             Restored::Backup(time) => say!(
                 "Restored the backup of {time} into {place}. Its open approvals and plan runs are cancelled at the next \
                  start. Revoke again whatever was revoked since."
             ),
-        }
+        }?;
+        say!("Start Gatehouse with the same master key, and run `gatehouse audit verify`.")
     }
 }
 

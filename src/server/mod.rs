@@ -95,7 +95,8 @@ pub async fn serve(options: Options, data: DataFolder, target: &Target) -> Resul
         tracer: traces.as_ref().map(Traces::tracer),
     };
     crate::demo::check_folder(&settings, options.demo)?;
-    let (house, superuser) = Gatehouse::open(settings).await?;
+    let (house, superuser) =
+        stop.run_until_cancelled(Gatehouse::open(settings)).await.context("stopped while starting")??;
     let prepared = async {
         let guide = if options.demo { Some(crate::demo::furnish(&house, &superuser).await?) } else { None };
         prepare(&house, &superuser, file, &local_url).await?;
@@ -117,7 +118,7 @@ pub async fn serve(options: Options, data: DataFolder, target: &Target) -> Resul
     prepared.and(stopped.map_err(Into::into))
 }
 
-/// An empty one counts as unset, which is how Compose passes on one that it lacks.
+/// An empty one counts as unset.
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -62,18 +62,21 @@ pub async fn read_body(house: &Gatehouse, caller: Option<&Caller>, mut body: Bod
     if body.size_hint().lower() > MAX_MESSAGE_BYTES as u64 {
         return Err(too_large());
     }
-    let (mut message, mut share) = (Vec::new(), house.share_for_message(caller));
+    // Joined only at the end, so that a body which is refused half-way has cost no more than its chunks.
+    let (mut chunks, mut length, mut share) = (Vec::new(), 0, house.share_for_message(caller));
     while let Some(frame) = body.frame().await {
         let chunk = frame.map_err(incomplete)?.into_data().unwrap_or_default();
-        if message.is_empty() && body.is_end_stream() {
+        if chunks.is_empty() && body.is_end_stream() {
             return Ok(chunk);
         }
-        if !json::receive_into(&mut message, &chunk) {
+        length += chunk.len();
+        if length > MAX_MESSAGE_BYTES {
             return Err(too_large());
         }
-        house.make_room_for(&mut share, message.len())?;
+        chunks.push(chunk);
+        house.make_room_for(&mut share, length + chunks.len() * 2 * size_of::<Bytes>())?;
     }
-    Ok(message.into())
+    Ok(chunks.concat().into())
 }
 
 /// The body as text that is safe to parse.

@@ -5,7 +5,8 @@ import { connect, createServer } from "node:net";
 
 export async function startWire(databaseUrl) {
   const [target, sockets] = [new URL(databaseUrl), new Set()];
-  const wire = { isCut: false, losesNextConfirmation: false };
+  // A connection that is used while it is silent stays so, as after a failover.
+  const wire = { isCut: false, isSilent: false, losesNextConfirmation: false };
   const server = createServer({ noDelay: true }, (client) => {
     if (wire.isCut) return client.destroy();
     const database = connect({ host: target.hostname, port: target.port, noDelay: true });
@@ -14,7 +15,10 @@ export async function startWire(databaseUrl) {
       socket.on("error", () => {}).on("close", () => (sockets.delete(socket), other.end()));
     }
     database.pipe(client);
+    let isSilent = false;
     client.on("data", (bytes) => {
+      isSilent ||= wire.isSilent;
+      if (isSilent) return;
       database.write(bytes);
       if (wire.losesNextConfirmation && bytes.includes("COMMIT")) {
         wire.losesNextConfirmation = false;

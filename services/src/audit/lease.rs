@@ -16,7 +16,7 @@ use crate::snapshot::Snapshot;
 use crate::time::Time;
 use crate::{Gatehouse, Result};
 
-const LEASE: Duration = Duration::from_secs(15);
+pub const LEASE: Duration = Duration::from_secs(15);
 
 pub struct Lease {
     pub instance_id: i64,

@@ -106,7 +106,7 @@ fn cut(json: &str, string_bytes: usize, max_depth: usize) -> Excerpt {
 impl Excerpt {
     fn push(&mut self, token: &str, limit: usize) {
         // Half a surrogate pair would make strict parsers refuse a whole page of entries. As text it is harmless.
-        if token.contains(r"\u") && serde_json::from_str::<String>(token).is_err() {
+        if token.contains('\\') && token.contains(r"\u") && serde_json::from_str::<String>(token).is_err() {
             self.is_cut = true;
             return self.push(&json::text(&json::unescaped(token)), limit);
         }
@@ -126,7 +126,8 @@ impl Excerpt {
 
 /// At most `limit` bytes from the start of a JSON string's inside, splitting no character or escape.
 fn whole_characters(string: &str, limit: usize) -> &str {
-    let mut end = 0;
+    let within_limit = string.get(..string.floor_char_boundary(limit)).unwrap_or_default();
+    let Some(mut end) = within_limit.find('\\') else { return within_limit };
     loop {
         let step = match string.as_bytes().get(end..).unwrap_or_default() {
             [b'\\', b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B', _, _, b'\\', b'u', ..] => 12,

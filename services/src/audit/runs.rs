@@ -200,7 +200,7 @@ impl Gatehouse {
     }
 
     pub(crate) async fn runs_in(&self, snapshot: &Snapshot, filter: RunFilter, paging: Paging) -> Result<Page<Run>> {
-        self.audit.flush().await?;
+        self.audit.catch_up().await;
         let mut matching = Entity::find()
             .filter(Column::OrganizationId.eq(snapshot.id()))
             .apply_if(filter.environment_id, |all, environment| all.filter(Column::EnvironmentId.eq(environment)))
@@ -231,7 +231,7 @@ impl Gatehouse {
 
     pub async fn run_detail(&self, caller: &Caller, organization: OrganizationId, id: RunId) -> Result<RunDetail> {
         let snapshot = self.authorize(caller, organization, Right::ReadRuns).await?;
-        self.audit.flush().await?;
+        self.audit.catch_up().await;
         let mut entries = self.entries_of_runs(organization, vec![id]).await?;
         let run = Run::told_by(&entries, &snapshot).ok_or_else(|| Error::not_found("run", id))?;
         if caller.require(&snapshot, Right::ReadAudit).is_err() {

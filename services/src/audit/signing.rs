@@ -35,7 +35,7 @@ impl Gatehouse {
         if !caller.is_superuser() || self.snapshots.get(organization).is_some() {
             self.authorize(caller, organization, Right::ReadAudit).await?;
         }
-        self.audit.flush().await?;
+        self.audit.catch_up().await;
         let head = audit_head::Entity::find_by_id(organization).one(&self.database.reader).await?;
         head.ok_or_else(|| Error::not_found("organization", organization))
     }

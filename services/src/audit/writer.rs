@@ -3,18 +3,18 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use sea_orm::{DatabaseTransaction, DbErr, EntityTrait, TransactionTrait};
+use parking_lot::Mutex;
+use sea_orm::{DatabaseTransaction, EntityTrait, TransactionTrait};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
-use super::lease::Lease;
+use super::lease::{LEASE, Lease};
 use super::neighbours::{CallsElsewhere, Growth, Neighbours};
 use super::{Chain, Entry, Payload, action, entry};
 use crate::approvals::Abandoned;
-use crate::database::Database;
+use crate::database::{self, Database};
 use crate::secrets::SigningKeys;
 use crate::telemetry::Metrics;
 use crate::{Error, Result};
@@ -23,8 +23,6 @@ const MAX_GROUP: usize = 1024;
 /// How long an outcome waits for a call's commit to ride, before it gets a sync of its own.
 const OUTCOME_PATIENCE: Duration = Duration::from_millis(5);
 const PATIENCE_AFTER_FAILURE: Duration = Duration::from_secs(1);
-/// A database that has been cut off gives no error. Longer than another replica can hold a chain's lock.
-const COMMIT_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Recorded {
@@ -56,10 +54,16 @@ struct Job {
     waiter: Option<oneshot::Sender<Result<Recorded>>>,
 }
 
+#[derive(Default)]
+struct Health {
+    is_failing: bool,
+    failed_at: Option<Instant>,
+}
+
 /// The queue has no bound of its own: each job belongs to a request in progress or to a call that was admitted.
 pub struct AuditWriter {
     queue: mpsc::UnboundedSender<Box<Job>>,
-    is_failing: Arc<AtomicBool>,
+    health: Arc<Mutex<Health>>,
     pub instance_id: i64,
 }
 
@@ -72,16 +76,20 @@ impl AuditWriter {
     ) -> Result<Self> {
         let lease = Lease::new();
         lease.renew(&database).await?;
-        let ((queue, jobs), is_failing) = (mpsc::unbounded_channel(), Arc::<AtomicBool>::default());
-        let writer = Self { queue, is_failing: is_failing.clone(), instance_id: lease.instance_id };
+        let ((queue, jobs), health) = (mpsc::unbounded_channel(), Arc::<Mutex<Health>>::default());
+        let writer = Self { queue, health: health.clone(), instance_id: lease.instance_id };
         let neighbours = Neighbours::new(lease.instance_id, calls_elsewhere);
-        tokio::spawn(Task { database, keys, lease, neighbours, metrics, is_failing }.run(jobs));
+        tokio::spawn(Task { database, keys, lease, neighbours, metrics, health }.run(jobs));
         Ok(writer)
     }
 
     /// Whether its last write failed. The lease's renewal is one, so this mends without calls.
     pub fn is_failing(&self) -> bool {
-        self.is_failing.load(Ordering::Relaxed)
+        self.health.lock().is_failing
+    }
+
+    pub fn has_worked_for_a_lease(&self) -> bool {
+        self.health.lock().failed_at.is_none_or(|failed_at| failed_at.elapsed() > LEASE)
     }
 
     /// Returns once the entry is on disk, unless the configuration is no longer at `decided_at`.
@@ -108,6 +116,11 @@ impl AuditWriter {
         self.wait_for(Job::default()).await.map(drop)
     }
 
+    /// For readers, who would rather see what is written than nothing while the disk is full.
+    pub async fn catch_up(&self) {
+        _ = self.flush().await;
+    }
+
     pub async fn renew_lease(&self) -> Result<()> {
         self.wait_for(Job { renews_lease: true, ..Job::default() }).await.map(drop)
     }
@@ -125,7 +138,7 @@ struct Task {
     lease: Lease,
     neighbours: Neighbours,
     metrics: Arc<Metrics>,
-    is_failing: Arc<AtomicBool>,
+    health: Arc<Mutex<Health>>,
 }
 
 #[expect(clippy::vec_box, reason = "jobs arrive boxed, and are large to move")]
@@ -145,8 +158,7 @@ impl Task {
                     Err(_) => break,
                 }
             }
-            let written = timeout(COMMIT_PATIENCE, self.write(&mut group, &mut jobs)).await;
-            let written = written.unwrap_or_else(|_| Err(DbErr::Custom("the database does not answer".into()).into()));
+            let written = database::within(database::PATIENCE, self.write(&mut group, &mut jobs)).await;
             if let Err(error) = &written {
                 self.note_failure(error);
             }
@@ -161,7 +173,7 @@ impl Task {
     fn note_failure(&self, error: &Error) {
         error.log_cause();
         self.metrics.failed_commits.inc();
-        self.is_failing.store(true, Ordering::Relaxed);
+        *self.health.lock() = Health { is_failing: true, failed_at: Some(Instant::now()) };
     }
 
     async fn write(&mut self, group: &mut Vec<Box<Job>>, jobs: &mut mpsc::UnboundedReceiver<Box<Job>>) -> Result<()> {
@@ -171,7 +183,7 @@ impl Task {
             let began = Instant::now();
             grown = self.commit(group, jobs).await?;
             self.metrics.commits.observe(began.elapsed().as_secs_f64());
-            self.is_failing.store(false, Ordering::Relaxed);
+            self.health.lock().is_failing = false;
         }
         // A failure from here on must not undo the good news for the entries above.
         for growth in grown {
@@ -179,7 +191,7 @@ impl Task {
         }
         if group.iter().any(|job| job.renews_lease) {
             match self.lease.renew(&self.database).await {
-                Ok(()) => self.is_failing.store(false, Ordering::Relaxed),
+                Ok(()) => self.health.lock().is_failing = false,
                 Err(error) => self.note_failure(&error),
             }
         }

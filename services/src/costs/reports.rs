@@ -166,7 +166,7 @@ impl Gatehouse {
         filter: &CostFilter,
         dimension: Dimension,
     ) -> Result<Vec<(Row, OfTools)>> {
-        self.audit.flush().await?;
+        self.audit.catch_up().await;
         let (by_caller, name) = (
             matches!(dimension, Dimension::Agent | Dimension::Plan),
             if dimension == Dimension::Tool { Column::Tool } else { Column::Model },

@@ -11,6 +11,7 @@ pub use as_json::AsJson;
 pub use copy::{copy_into_file, copy_tables};
 use gatehouse_migrations::{Migrator, MigratorTrait};
 use sea_orm::sea_query::Expr;
+use sea_orm::sqlx::Connection;
 use sea_orm::sqlx::sqlite::{SqliteJournalMode, SqliteSynchronous};
 use sea_orm::{
     ActiveModelTrait, ConnectOptions, ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbBackend, DbErr,
@@ -21,6 +22,9 @@ use sea_orm::{
 use crate::ids::OrganizationId;
 use crate::{Error, Result};
 
+/// Longer than another replica can hold a chain's lock.
+pub const PATIENCE: Duration = Duration::from_secs(15);
+const CONNECTION_PATIENCE: Duration = Duration::from_secs(5);
 /// Names the advisory lock under which a replica starts.
 const START_LOCK: i64 = i64::from_be_bytes(*b"Gatehous");
 
@@ -71,7 +75,16 @@ impl Database {
                 // The server's default may be `off`, under which a commit returns before it is on disk.
                 postgres.options([("synchronous_commit", "on"), ("idle_in_transaction_session_timeout", longest_pause)])
             });
-            options.test_before_acquire_if_idle_for(Duration::from_secs(1)).acquire_timeout(Duration::from_secs(5));
+            // The pool's own check has no deadline, so a connection that has gone silent would keep its place for good.
+            options.map_sqlx_postgres_pool_opts(|pool| {
+                pool.after_release(|connection, _| {
+                    Box::pin(async {
+                        let ping = tokio::time::timeout(CONNECTION_PATIENCE, connection.ping()).await;
+                        ping.map_err(std::io::Error::from)?.map(|()| true)
+                    })
+                })
+            });
+            options.test_before_acquire_if_idle_for(Duration::from_secs(1)).acquire_timeout(CONNECTION_PATIENCE);
             options
         };
         // A replica that freezes or is cut off while it holds a chain's lock must not stop the others for long.
@@ -93,7 +106,12 @@ impl Database {
             return Ok(None);
         }
         let turn = self.reader.begin().await?;
-        turn.execute_unprepared(&format!("SELECT pg_advisory_xact_lock({START_LOCK})")).await?;
+        let lock = format!("SELECT pg_advisory_xact_lock({START_LOCK})");
+        let mut waiting = turn.execute_unprepared(&lock);
+        while tokio::time::timeout(CONNECTION_PATIENCE, &mut waiting).await.ok().transpose()?.is_none() {
+            tracing::warn!("waiting for another replica to finish its start, or for a restore");
+        }
+        drop(waiting);
         Ok(Some(turn))
     }
 
@@ -128,6 +146,12 @@ impl Database {
         self.reader.close_by_ref().await?;
         Ok(self.writer.close_by_ref().await?)
     }
+}
+
+/// For work that no client waits for and so gives up on: a database that has been cut off gives no error.
+pub async fn within<T>(patience: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let done = tokio::time::timeout(patience, work).await;
+    done.unwrap_or_else(|_| Err(DbErr::Custom("the database does not answer".into()).into()))
 }
 
 pub async fn insert<M>(database: &impl ConnectionTrait, row: M) -> Result<()>

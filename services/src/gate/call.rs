@@ -108,7 +108,8 @@ impl Gatehouse {
     where
         F: Future<Output = Result<CallReport>> + Send + 'static,
     {
-        let running = self.calls.spawn(passage);
+        // Boxed, or the runtime would copy this large future five times.
+        let running = self.calls.spawn(Box::pin(passage));
         async { running.await.map_err(Error::internal)? }
     }
 }

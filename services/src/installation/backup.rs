@@ -40,7 +40,7 @@ impl Gatehouse {
             copy.close().await
         };
         copy.await
-            .map_err(|error| with_cause(&format!("cannot copy the database into {}", folder.0.display()), error))?;
+            .map_err(|error| error.with_cause(&format!("cannot copy the database into {}", folder.0.display())))?;
         let master_key = match self.settings.master_key {
             Some(_) => "SECRETSTORE_FERNET_KEY".into(),
             None => folder.master_key_file().display().to_string(),
@@ -80,7 +80,8 @@ pub async fn restore(
     database_url: Option<&SecretString>,
     supplied_key: Option<&SecretString>,
 ) -> Result<Restored> {
-    if DataFolder::is_served(file) {
+    let old_folder = DataFolder::whose_database_is(file);
+    if old_folder.as_ref().is_some_and(|old| old.address().is_some()) {
         return Err(Error::Setup(format!("a Gatehouse is running on {}; stop it first", file.display())));
     }
     let _folder_lock = folder.lock()?;
@@ -91,15 +92,16 @@ pub async fn restore(
     }
     let scratch = folder.scratch_file()?;
     let copy = read_backup(file, scratch.path()).await;
-    let copy = copy.map_err(|error| with_cause(&format!("cannot read {} as a backup", file.display()), error))?;
+    let copy = copy.map_err(|error| error.with_cause(&format!("cannot read {} as a backup", file.display())))?;
     copy.migrate().await?;
     SigningKeys::load(&copy, &Vault::new(&master_key::find(supplied_key, folder, &copy).await?)?).await?;
     let unserved = restoration::Entity::find().filter(restoration::Column::StartedAt.is_null());
     let restored = unserved.one(&copy.reader).await?.map_or(Restored::Move, |row| Restored::Backup(row.backed_up_at));
     match database_url {
-        Some(url) => fill_postgres(url, &copy).await.map_err(|error| with_cause("cannot restore", error))?,
+        Some(url) => fill_postgres(url, &copy).await.map_err(|error| error.with_cause("cannot restore"))?,
         None => copy.close().await.and_then(|()| folder.adopt_database(scratch))?,
     }
+    old_folder.iter().try_for_each(DataFolder::mark_moved)?;
     Ok(restored)
 }
 
@@ -123,9 +125,4 @@ async fn fill_postgres(url: &SecretString, source: &Database) -> Result<()> {
     let writing = target.begin_write().await?;
     database::copy_tables(&source.begin_read().await?, &writing).await?;
     Ok(writing.commit().await?)
-}
-
-/// The person who asks runs the installation, and needs the cause that others are not shown.
-fn with_cause(what: &str, error: Error) -> Error {
-    Error::Setup(format!("{what}: {}", std::error::Error::source(&error).unwrap_or(&error)))
 }

@@ -14,6 +14,7 @@ const MASTER_KEY: &str = "master.key";
 const CLI_CREDENTIAL: &str = "cli.key";
 const ADDRESS: &str = "address";
 const LOCK: &str = "lock";
+const MOVED: &str = "moved";
 const SCRATCH_PREFIX: &str = "scratch-";
 
 #[derive(Clone, Debug)]
@@ -54,6 +55,13 @@ impl DataFolder {
 
     /// Made here, so that it and SQLite's side files get the owner-only mode.
     pub(super) fn database_file(&self) -> Result<PathBuf> {
+        if self.read(MOVED).is_some() {
+            return Err(Error::Setup(format!(
+                "this folder's database has been moved; set DATABASE_URL or --data to the new one. If that was never \
+                 served, deleting {} brings this one back",
+                self.0.join(MOVED).display()
+            )));
+        }
         self.open_private(DATABASE).map(|_| self.0.join(DATABASE))
     }
 
@@ -98,12 +106,18 @@ impl DataFolder {
     }
 
     pub(super) fn adopt_database(&self, file: NamedTempFile) -> Result<()> {
+        _ = fs::remove_file(self.0.join(MOVED));
         self.keep(file, DATABASE).map_err(|cause| cannot_write(&self.0.join(DATABASE), &cause))
     }
 
-    /// Whether `file` is the database of a gateway that is running.
-    pub(super) fn is_served(file: &Path) -> bool {
-        file.ends_with(DATABASE) && file.parent().is_some_and(|folder| Self(folder.into()).address().is_some())
+    pub(super) fn whose_database_is(file: &Path) -> Option<Self> {
+        let file = file.canonicalize().ok().filter(|file| file.ends_with(DATABASE))?;
+        Some(Self(file.parent()?.into())).filter(|folder| folder.0.join(LOCK).exists())
+    }
+
+    /// Served again, the old database would run the same open approvals, and know of no later revocation.
+    pub(super) fn mark_moved(&self) -> Result<()> {
+        self.write(MOVED, "gatehouse.db was moved to another database with `gatehouse restore`.")
     }
 
     pub fn is_used(&self) -> bool {

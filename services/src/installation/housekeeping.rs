@@ -1,63 +1,66 @@
-//! What a running Gatehouse does by the clock. Slow chores have tasks of their own, so that none delays the lease.
+//! What a running Gatehouse does by the clock. Each kind of chore has a task of its own, so that none delays the lease.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Gatehouse;
-use crate::Error;
+use crate::database::{PATIENCE, within};
+use crate::{Error, Result};
 
 /// A third of the lease, so that one late renewal does not lose it.
 const TICK: Duration = Duration::from_secs(5);
-const TICKS_PER_LEASE: u64 = 3;
 const MINUTE: Duration = Duration::from_secs(60);
+/// A round that is cut short goes on where it was.
+const EXPIRY_PATIENCE: Duration = Duration::from_secs(3600);
 
 impl Gatehouse {
     pub(super) fn start_housekeeping(self: &Arc<Self>) {
-        self.background.spawn(self.clone().keep_in_touch());
-        self.background.spawn(self.clone().tidy_up());
-        if let Some(retention) = self.settings.retention {
-            let house = self.clone();
-            self.background.spawn(async move { house.stopping.run_until_cancelled(house.expire(retention)).await });
-        }
-    }
-
-    async fn keep_in_touch(self: Arc<Self>) {
-        let mut ticks_in_touch = TICKS_PER_LEASE;
-        while self.pause(TICK).await {
-            let renewed = self.audit.renew_lease().await;
-            ticks_in_touch = if renewed.is_ok() && !self.audit.is_failing() { ticks_in_touch + 1 } else { 0 };
+        self.every(TICK, PATIENCE, |house| async move { house.audit.renew_lease().await });
+        self.every(TICK, MINUTE, |house| async move {
+            house.close_idle_sessions();
+            log_failures([house.refresh_snapshots().await, house.expire_requests().await]);
             // While the database was away, nobody could renew a lease.
-            let closed = if ticks_in_touch > TICKS_PER_LEASE { self.close_ended_leases().await } else { Ok(()) };
-            self.close_idle_sessions();
-            log_failures([closed, self.refresh_snapshots().await, self.expire_requests().await]);
-        }
-    }
-
-    async fn tidy_up(self: Arc<Self>) {
-        while self.pause(MINUTE).await {
+            if house.audit.has_worked_for_a_lease() { house.close_ended_leases().await } else { Ok(()) }
+        });
+        self.every(MINUTE, MINUTE, |house| async move {
             log_failures([
-                self.checkpoint_active_chains().await,
-                self.save_token_uses().await,
-                self.forget_expired_sign_ins().await,
-                self.forget_old_outcomes().await,
-                self.forget_old_exposures().await,
+                house.checkpoint_active_chains().await,
+                house.save_token_uses().await,
+                house.forget_expired_sign_ins().await,
+                house.forget_old_outcomes().await,
             ]);
+            house.forget_old_exposures().await
+        });
+        if let Some(retention) = self.settings.retention {
+            let expire = move |house: Arc<Self>| async move { house.expire_payloads(retention).await };
+            self.repeat([Duration::ZERO, crate::audit::time_between_rounds(retention)], EXPIRY_PATIENCE, expire);
         }
     }
 
-    async fn expire(&self, retention: Duration) {
-        loop {
-            log_failures([self.expire_payloads(retention).await]);
-            tokio::time::sleep(crate::audit::time_between_rounds(retention)).await;
-        }
+    fn every<F>(self: &Arc<Self>, pause: Duration, patience: Duration, chore: fn(Arc<Self>) -> F)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        self.repeat([pause; 2], patience, chore);
     }
 
-    /// Whether to go on.
-    async fn pause(&self, duration: Duration) -> bool {
-        self.stopping.run_until_cancelled(tokio::time::sleep(duration)).await.is_some()
+    fn repeat<F: Future<Output = Result<()>> + Send>(
+        self: &Arc<Self>,
+        [first_pause, pause]: [Duration; 2],
+        patience: Duration,
+        chore: impl Fn(Arc<Self>) -> F + Send + 'static,
+    ) {
+        let house = self.clone();
+        self.background.spawn(self.stopping.clone().run_until_cancelled_owned(async move {
+            tokio::time::sleep(first_pause).await;
+            loop {
+                log_failures([within(patience, chore(house.clone())).await]);
+                tokio::time::sleep(pause).await;
+            }
+        }));
     }
 }
 
-fn log_failures<const N: usize>(results: [crate::Result<()>; N]) {
+fn log_failures<const N: usize>(results: [Result<()>; N]) {
     results.iter().filter_map(|result| result.as_ref().err()).for_each(Error::log_cause);
 }

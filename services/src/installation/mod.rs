@@ -23,7 +23,7 @@ use tokio_util::task::TaskTracker;
 use crate::access::{Caller, Passwords, Tokens};
 use crate::approvals::Changes;
 use crate::audit::AuditWriter;
-use crate::database::Database;
+use crate::database::{Database, within};
 use crate::gate::Meters;
 use crate::ids::OrganizationId;
 use crate::plans::Workers;
@@ -35,6 +35,8 @@ use crate::telemetry::Metrics;
 use crate::{Error, Result};
 
 const PING_PATIENCE: Duration = Duration::from_secs(2);
+/// Beyond the deadline for calls.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(10);
 const UPSTREAM_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Gatehouse {
@@ -157,10 +159,23 @@ impl Gatehouse {
         self.stopping.cancel();
         self.background.close();
         _ = tokio::time::timeout(UPSTREAM_PATIENCE, self.background.wait()).await;
-        self.audit.flush().await?;
-        self.close_lease(self.audit.instance_id).await?;
-        self.save_token_uses().await?;
-        self.checkpoint_active_chains().await?;
-        self.database.close().await
+        let closing = async {
+            while let Err(error) = self.audit.flush().await {
+                if tokio::time::Instant::now() >= deadline {
+                    return Err(error);
+                }
+                tokio::time::sleep(Duration::from_millis(500)).await;
+            }
+            self.close_lease(self.audit.instance_id).await?;
+            self.save_token_uses().await?;
+            self.checkpoint_active_chains().await
+        };
+        let patience = deadline.duration_since(tokio::time::Instant::now()) + CLOSING_PATIENCE;
+        within(patience, closing).await.map_err(|error| {
+            error.with_cause("stopped without the database, so calls whose outcome was not written will read unknown")
+        })?;
+        // It waits for every connection, also for one that has gone silent.
+        _ = within(PING_PATIENCE, self.database.close()).await;
+        Ok(())
     }
 }

@@ -18,6 +18,7 @@ use crate::approvals::ApprovalStatus;
 use crate::audit::Payload;
 use crate::database::rows::approval;
 use crate::database::rows::plan_run::{ActiveModel, Column, Entity};
+use crate::database::{PATIENCE, within};
 use crate::ids::{OrganizationId, RunId};
 use crate::room::Room;
 use crate::time::Time;
@@ -64,11 +65,11 @@ impl Gatehouse {
                 continue;
             }
             let now = Time::now();
-            match self.start_scheduled_runs(looked_at, now).await {
+            match within(PATIENCE, self.start_scheduled_runs(looked_at, now)).await {
                 Ok(()) => looked_at = now,
                 Err(error) => error.log_cause(),
             }
-            self.claim_runs().await.unwrap_or_else(|error| error.log_cause());
+            within(PATIENCE, self.claim_runs()).await.unwrap_or_else(|error| error.log_cause());
         }
     }
 
@@ -113,7 +114,7 @@ impl Gatehouse {
             let (house, cancel) = (self.clone(), CancellationToken::new());
             self.workers.running.lock().insert(id, cancel.clone());
             self.calls.spawn(async move {
-                let ran = async { Engine::take_up(house.clone(), row, cancel).await?.run().await };
+                let ran = async { within(PATIENCE, Engine::take_up(house.clone(), row, cancel)).await?.run().await };
                 if let Err(error) = Box::pin(ran).await {
                     error.log_cause();
                     house.draining.run_until_cancelled(tokio::time::sleep(LOOK_EVERY)).await;

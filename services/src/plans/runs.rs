@@ -307,7 +307,7 @@ impl Gatehouse {
     pub async fn plan_run(&self, caller: &Caller, organization: OrganizationId, id: RunId) -> Result<PlanRun> {
         let snapshot = self.authorize(caller, organization, Right::ReadRuns).await?;
         let row = self.run_row(organization, id).await?;
-        self.audit.flush().await?;
+        self.audit.catch_up().await;
         let mut entries = self.entries_under(organization, id).await?;
         let mut outputs = None;
         if caller.require(&snapshot, Right::ReadAudit).is_ok() {

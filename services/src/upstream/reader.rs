@@ -9,7 +9,7 @@ use hyper::body::Incoming as Body;
 use sse_stream::{Sse, SseByteStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::json::{self, MAX_MESSAGE_BYTES};
+use crate::json::MAX_MESSAGE_BYTES;
 
 /// The largest message, with room for an event's other fields.
 const MAX_EVENT_BYTES: usize = MAX_MESSAGE_BYTES + (4 << 10);
@@ -37,9 +37,14 @@ impl Reader {
         let (mut message, mut turn) = (Vec::with_capacity(announced as usize), None);
         while let Some(frame) = body.frame().await {
             let chunk = frame.map_err(|cause| Break::Cut(cause.to_string()))?.into_data().unwrap_or_default();
-            if !json::receive_into(&mut message, &chunk) {
+            if message.len() + chunk.len() > MAX_MESSAGE_BYTES {
                 return Err(Break::TooLarge);
             }
+            // Doubling would leave as much again behind as garbage, while pages that are never written cost nothing.
+            if turn.is_some() {
+                message.reserve_exact(MAX_MESSAGE_BYTES - message.len());
+            }
+            message.extend_from_slice(&chunk);
             turn = self.turn_for(message.len(), turn).await;
         }
         Ok(message)

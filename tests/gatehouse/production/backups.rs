@@ -95,6 +95,7 @@ async fn a_stopped_installation_moves_with_its_chain_and_its_open_approvals() {
     assert_contains(&new.restore(&file).await.ok(), "Copied the installation");
     new.start().await;
 
+    assert_contains(&old.serve().await.error(), "this folder's database has been moved");
     assert!(new.cli(&["audit", "export"]).await.ok().starts_with(&chain));
     new.mcp(&token, MODERN).await.call("crm__hold", "{}").await.text();
     new.assert_chain_verifies().await;

@@ -18,7 +18,7 @@ async fn expired_payloads_are_gone_and_the_chain_still_verifies() {
 
     until("the arguments are gone", async || !house.cli(&["audit", "export"]).await.ok().contains("4111-old")).await;
 
-    house.env.remove("GATEHOUSE_RETENTION");
+    house.env.insert("GATEHOUSE_RETENTION".into(), String::new());
     house.restart().await;
     house.mcp(&token, MODERN).await.call("crm__echo", json!({"card": "4111-new"})).await.text();
     assert_eq!(house.outcomes().await, ["succeeded"; 2]);
