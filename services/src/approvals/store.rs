@@ -10,6 +10,7 @@ use sea_orm::{
 };
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::broadcast;
+use uuid::Uuid;
 
 use super::ApprovalStatus;
 use super::request::OUTCOME_KEPT_FOR;
@@ -234,11 +235,13 @@ impl Gatehouse {
         abandon(transaction, Column::InstanceId.eq(instance_id)).await
     }
 
-    /// For a restored backup: each of them may have been used since.
-    pub(crate) async fn cancel_unused_requests(&self, reason: &str) -> Result<()> {
-        let unused = Entity::find().filter(Column::Status.is_in(ApprovalStatus::UNUSED));
+    /// Those of one caller, or else everyone's.
+    pub(crate) async fn cancel_unused_requests(&self, caller: Option<Uuid>, actor: &str, reason: &str) -> Result<()> {
+        let unused = Entity::find()
+            .filter(Column::Status.is_in(ApprovalStatus::UNUSED))
+            .apply_if(caller, |all, caller| all.filter(Column::CallerId.eq(caller)));
         for row in unused.all(&self.database.reader).await? {
-            self.cancel_request(&row, "system", reason, None).await?;
+            self.cancel_request(&row, actor, reason, None).await?;
         }
         Ok(())
     }

@@ -59,7 +59,7 @@ impl Gatehouse {
         let (reason, now) =
             ("It was open in a backup that has been restored, and may have gone on since.", Time::now());
         self.cancel_open_runs(reason).await?;
-        self.cancel_unused_requests(reason).await?;
+        self.cancel_unused_requests(None, "system", reason).await?;
         database::update(&self.database.writer, restoration::Model { started_at: Some(now), ..latest }).await?;
         Ok(now)
     }

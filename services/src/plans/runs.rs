@@ -17,11 +17,9 @@ use super::LivePlan;
 use super::progress::Progress;
 use super::store::{RunUpdate, owner};
 use crate::access::{Caller, Right};
-use crate::approvals::ApprovalStatus;
 use crate::audit::{Companion, Entry, Party, Payload, Recorded, RunStep, Usage};
 use crate::costs::Spend;
 use crate::database::AsJson;
-use crate::database::rows::approval;
 use crate::database::rows::plan_run::{ActiveModel, Column, Entity, Model};
 use crate::ids::{ApprovalId, EnvironmentId, OrganizationId, PlanVersionId, RunId};
 use crate::paging::{Page, Paging};
@@ -349,13 +347,7 @@ impl Gatehouse {
     }
 
     pub(super) async fn withdraw_requests(&self, id: RunId, actor: &str) -> Result<()> {
-        let unused = approval::Entity::find()
-            .filter(approval::Column::Status.is_in(ApprovalStatus::UNUSED))
-            .filter(approval::Column::CallerId.eq(id.0));
-        for request in unused.all(&self.database.reader).await? {
-            self.cancel_request(&request, actor, "Its run was cancelled.", None).await?;
-        }
-        Ok(())
+        self.cancel_unused_requests(Some(id.0), actor, "Its run was cancelled.").await
     }
 
     pub(super) async fn run_row(&self, organization: OrganizationId, id: RunId) -> Result<Model> {
