@@ -1,11 +1,15 @@
 //! Lists come a page at a time.
 
+use sea_orm::sea_query::{Expr, Query};
+use sea_orm::{ConnectionTrait, DatabaseConnection, EntityTrait, QueryOrder, QuerySelect, QueryTrait, Select};
 use serde::Deserialize;
 
 use crate::{Error, Result};
 
 const DEFAULT_SIZE: u64 = 100;
 const MAX_SIZE: u64 = 1000;
+/// Counting and skipping both read each row that they pass.
+const MAX_ROWS_PASSED: u64 = 10_000;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -46,6 +50,32 @@ impl Paging {
         let count = all.len() as u64;
         let results = all.into_iter().skip(skip as usize).take(take as usize).map(view).collect();
         Ok(Page { results, count, count_is_exact: true, has_more: skip + take < count, cursor: None })
+    }
+
+    /// For a table that grows for good. Only the newest 10,000 of the matching rows are counted and paged.
+    pub(crate) async fn newest_rows<E: EntityTrait>(
+        self,
+        database: &DatabaseConnection,
+        matching: Select<E>,
+        id: E::Column,
+    ) -> Result<Page<E::Model>> {
+        let (skip, take) = self.window()?;
+        // In no order, so that whichever index fits the filter can serve it.
+        let counted = matching.clone().select_only().column(id).limit(MAX_ROWS_PASSED).into_query();
+        let count = Query::select().expr(Expr::cust("COUNT(*)")).from_subquery(counted, "counted").take();
+        let count = database.query_one(&count).await?.map_or(Ok(0), |row| row.try_get_by_index::<i64>(0))? as u64;
+        // Asked for more than there are, the database would search the rest of the table for them.
+        let results = match take.min(count.saturating_sub(skip)) {
+            0 => Vec::new(),
+            wanted => matching.order_by_desc(id).offset(skip).limit(wanted).all(database).await?,
+        };
+        Ok(Page {
+            results,
+            count,
+            count_is_exact: count < MAX_ROWS_PASSED,
+            has_more: skip + take < count,
+            cursor: None,
+        })
     }
 }
 

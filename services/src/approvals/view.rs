@@ -1,6 +1,6 @@
 //! Requests as people and programs see them.
 
-use sea_orm::{ColumnTrait, Condition, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait};
+use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -95,17 +95,16 @@ impl Gatehouse {
             .filter(Column::OrganizationId.eq(organization))
             .apply_if(filter.environment_id, |all, environment| all.filter(Column::EnvironmentId.eq(environment)))
             .apply_if(filter.status, |all, status| all.filter(has_status(status)))
-            .apply_if(caller.is_agent().then(|| caller.id()), |all, agent| all.filter(Column::CallerId.eq(agent)))
-            .order_by_desc(Column::Id);
+            .apply_if(caller.is_agent().then(|| caller.id()), |all, agent| all.filter(Column::CallerId.eq(agent)));
         let (reader, view) = (&self.database.reader, |row| self.show(row, caller, &snapshot));
         if !caller.is_agent() && caller.require(&snapshot, Right::ReadAudit).is_err() {
-            let rows = matching.limit(MAX_SIFTED).all(reader).await?;
-            return paging.cut(rows.into_iter().filter(|row| row.is_open_to(caller, &snapshot)), view);
+            let rows = matching.order_by_desc(Column::Id).limit(MAX_SIFTED).all(reader).await?;
+            let count_is_exact = (rows.len() as u64) < MAX_SIFTED;
+            let page = paging.cut(rows.into_iter().filter(|row| row.is_open_to(caller, &snapshot)), view)?;
+            return Ok(Page { count_is_exact, ..page });
         }
-        let (skip, take) = paging.window()?;
-        let count = matching.clone().count(reader).await?;
-        let results = matching.offset(skip).limit(take).all(reader).await?.into_iter().map(view).collect();
-        Ok(Page { results, count, count_is_exact: true, has_more: skip + take < count, cursor: None })
+        let page = paging.newest_rows(reader, matching, Column::Id).await?;
+        Ok(page.with(|rows| rows.into_iter().map(view).collect()))
     }
 
     pub async fn approval(&self, caller: &Caller, organization: OrganizationId, id: ApprovalId) -> Result<Approval> {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use sea_orm::sea_query::OnConflict;
+use sea_orm::sea_query::{Expr, OnConflict};
 use sea_orm::{
-    ColumnTrait, DatabaseTransaction, DeriveActiveEnum, EntityTrait, EnumIter, IntoActiveModel, PaginatorTrait,
-    QueryFilter, QueryOrder, QuerySelect, QueryTrait, Set,
+    ColumnTrait, DatabaseTransaction, DeriveActiveEnum, EntityTrait, EnumIter, IntoActiveModel, Iterable, QueryFilter,
+    QuerySelect, QueryTrait, Set,
 };
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
@@ -290,16 +290,15 @@ impl Gatehouse {
             .apply_if(filter.plan, |all, plan| all.filter(Column::Name.eq(plan)))
             .apply_if(filter.status, |all, status| all.filter(Column::Status.eq(status)))
             .apply_if(filter.environment_id, |all, environment| all.filter(Column::EnvironmentId.eq(environment)));
-        let ((skip, take), reader) = (paging.window()?, &self.database.reader);
-        let count = matching.clone().count(reader).await?;
-        let rows = matching.order_by_desc(Column::Id).offset(skip).limit(take).all(reader).await?;
-        Ok(Page {
-            results: rows.into_iter().map(|row| row.view(&snapshot)).collect(),
-            count,
-            count_is_exact: true,
-            has_more: skip + take < count,
-            cursor: None,
-        })
+        // These two may hold megabytes, and a list shows neither.
+        let is_shown = |column: &Column| !matches!(column, Column::SealedProgress | Column::CallState);
+        let matching = matching
+            .select_only()
+            .columns(Column::iter().filter(is_shown))
+            .expr_as(Expr::cust("CAST('' AS TEXT)"), "sealed_progress")
+            .expr_as(Expr::cust("CAST(NULL AS TEXT)"), "call_state");
+        let page = paging.newest_rows(&self.database.reader, matching, Column::Id).await?;
+        Ok(page.with(|rows| rows.into_iter().map(|row| row.view(&snapshot)).collect()))
     }
 
     pub async fn plan_run(&self, caller: &Caller, organization: OrganizationId, id: RunId) -> Result<PlanRun> {

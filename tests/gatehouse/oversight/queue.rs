@@ -109,3 +109,26 @@ async fn other_agents_and_organizations_cannot_reach_a_request() {
     }
     assert!(crm.calls().is_empty());
 }
+
+#[tokio::test]
+async fn a_long_history_is_neither_counted_nor_paged_to_its_end() {
+    let crm = Fixture::http().await;
+    let house = asking(without_holding(), &crm).await;
+    let id = house.agent("bot").await.call("crm__echo", "{}").await.request_id();
+    house.admin().act_on(&id, "reject").await.expect(200);
+    let page = async |number: u32| house.admin().get(&format!("//v1/approvals?page={number}")).await.expect(200);
+    assert_eq!(page(1).await["count_is_exact"], true);
+
+    let new_id = if is_postgres() { "gen_random_uuid()" } else { "randomblob(16)" };
+    let rest = "created_at, updated_at, organization_id, environment_id, run_id, caller_id, fingerprint, request, \
+                status, expires_at, verdict";
+    let numbers = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 10200)";
+    house
+        .sql(&format!("{numbers} INSERT INTO approvals (id, {rest}) SELECT {new_id}, {rest} FROM approvals, numbers"))
+        .await;
+    for (number, rows, has_more) in [(1, 100, true), (100, 100, false), (101, 0, false)] {
+        let page = page(number).await;
+        assert_eq!((&page["count"], &page["count_is_exact"]), (&json!(10_000), &json!(false)));
+        assert_eq!((page["results"].as_array().unwrap().len(), page["next"].is_string()), (rows, has_more));
+    }
+}
