@@ -23,6 +23,7 @@ use crate::time::Time;
 use crate::{Error, Gatehouse, Result, database};
 
 pub const MAX_PENDING: u64 = 50;
+const ROWS_AT_ONCE: usize = 1000;
 /// Another replica's changes are not announced.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
@@ -204,30 +205,39 @@ impl Gatehouse {
         let overdue = Entity::find()
             .filter(Column::Status.is_in(ApprovalStatus::UNUSED))
             .filter(Column::ExpiresAt.lte(Time::now()));
-        let expiries = overdue.limit(1000).all(&self.database.reader).await?.into_iter().map(async |row| {
-            let entry = row.entry("system", action::APPROVAL_EXPIRE, Payload::new());
-            self.change_request(
-                &row,
-                entry,
-                row.transition(&ApprovalStatus::UNUSED, ApprovalStatus::Expired.as_change(), None),
-            )
-            .await
-        });
+        let expiries =
+            overdue.limit(ROWS_AT_ONCE as u64).all(&self.database.reader).await?.into_iter().map(async |row| {
+                let entry = row.entry("system", action::APPROVAL_EXPIRE, Payload::new());
+                self.change_request(
+                    &row,
+                    entry,
+                    row.transition(&ApprovalStatus::UNUSED, ApprovalStatus::Expired.as_change(), None),
+                )
+                .await
+            });
         futures_util::future::try_join_all(expiries).await.map(drop)
     }
 
     pub(crate) async fn forget_old_outcomes(&self) -> Result<()> {
-        // A little longer than repeats may come for it.
-        let old = Entity::find()
-            .filter(Column::UpdatedAt.lt(Time::now().before(2 * OUTCOME_KEPT_FOR)))
-            .select_only()
-            .column(Column::Id);
-        approval_content::Entity::update_many()
-            .set(approval_content::ActiveModel { outcome: Set(None), ..Default::default() })
+        // Found on a reader, because calls wait for whatever the writer does.
+        let kept = approval_content::Entity::find()
             .filter(approval_content::Column::Outcome.is_not_null())
-            .filter(approval_content::Column::Id.in_subquery(old.into_query()))
-            .exec(&self.database.writer)
-            .await?;
+            .select_only()
+            .column(approval_content::Column::Id);
+        let kept = kept.into_tuple::<ApprovalId>().all(&self.database.reader).await?;
+        for ids in kept.chunks(ROWS_AT_ONCE) {
+            // A little longer than repeats may come for it.
+            let old = Entity::find()
+                .filter(Column::Id.is_in(ids.to_vec()))
+                .filter(Column::UpdatedAt.lt(Time::now().before(2 * OUTCOME_KEPT_FOR)))
+                .select_only()
+                .column(Column::Id);
+            approval_content::Entity::update_many()
+                .set(approval_content::ActiveModel { outcome: Set(None), ..Default::default() })
+                .filter(approval_content::Column::Id.in_subquery(old.into_query()))
+                .exec(&self.database.writer)
+                .await?;
+        }
         Ok(())
     }
 
