@@ -7,6 +7,7 @@ mod caller;
 mod environments;
 mod identities;
 mod invitations;
+mod key_makers;
 mod keys;
 mod members;
 mod organizations;

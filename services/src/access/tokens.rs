@@ -156,11 +156,6 @@ impl From<Model> for TokenInfo {
 }
 
 impl Gatehouse {
-    /// The id of whoever issued the token, if that was a user, and their name.
-    pub(crate) async fn issuer_of(&self, id: TokenId) -> Result<(Option<uuid::Uuid>, String)> {
-        self.token_row(id).await.map(|row| (row.issued_to.map(|user| user.0), row.issued_by))
-    }
-
     pub(crate) async fn token_row(&self, id: TokenId) -> Result<Model> {
         Entity::find_by_id(id).one(&self.database.reader).await?.ok_or_else(|| Error::Unauthenticated(REVOKED.into()))
     }

@@ -65,7 +65,8 @@ impl Gatehouse {
         loop {
             let snapshot = self.authorize(caller, organization, Right::ReadRuns).await?;
             let row = self.request_row(organization, id).await?;
-            let approver = row.admit_approver(caller, &snapshot, decision)?;
+            let key_maker = self.maker_of_caller(organization, caller).await?;
+            let approver = row.admit_approver(caller, key_maker.as_deref(), &snapshot, decision)?;
             if !from.contains(&row.status_now()) {
                 return Err(Error::Conflict(format!("the request is {} already", row.status_now())));
             }
@@ -98,16 +99,18 @@ impl Gatehouse {
 }
 
 impl Model {
-    /// The caller as an approver of this request. Anyone whom the terms name may reject.
+    /// The caller as an approver of this request. Anyone whom the terms name may reject, so only approving needs
+    /// `key_maker`.
     pub(super) fn admit_approver(
         &self,
         caller: &Caller,
+        key_maker: Option<&str>,
         snapshot: &Snapshot,
         decision: ApprovalStatus,
     ) -> Result<Approver> {
         let role = caller.role_in(snapshot).ok_or_else(|| Error::Forbidden("no agent approves anything".into()))?;
         let email = if let Identity::User { email, .. } = &caller.identity { Some(email.to_string()) } else { None };
-        let approver = Approver { role, email, is_behind_agent: self.request.origin.has_behind_it(caller) };
+        let approver = Approver { role, email, is_behind_agent: self.request.origin.has_behind_it(caller, key_maker) };
         let is_approval = decision == ApprovalStatus::Approved;
         if is_approval && caller.id() == self.caller_id {
             return Err(Error::Forbidden("nobody approves a call that they made as themselves".into()));

@@ -96,7 +96,8 @@ impl Gatehouse {
             .apply_if(filter.environment_id, |all, environment| all.filter(Column::EnvironmentId.eq(environment)))
             .apply_if(filter.status, |all, status| all.filter(has_status(status)))
             .apply_if(caller.is_agent().then(|| caller.id()), |all, agent| all.filter(Column::CallerId.eq(agent)));
-        let (reader, view) = (&self.database.reader, |row| self.show(row, caller, &snapshot));
+        let key_maker = self.maker_of_caller(organization, caller).await?;
+        let (reader, view) = (&self.database.reader, |row| self.show(row, caller, key_maker.as_deref(), &snapshot));
         if !caller.is_agent() && caller.require(&snapshot, Right::ReadAudit).is_err() {
             let rows = matching.order_by_desc(Column::Id).limit(MAX_SIFTED).all(reader).await?;
             let count_is_exact = (rows.len() as u64) < MAX_SIFTED;
@@ -113,6 +114,7 @@ impl Gatehouse {
         if !row.is_open_to(caller, &snapshot) {
             return Err(Error::Forbidden("this request is neither yours nor for you to decide".into()));
         }
+        let key_maker = self.maker_of_caller(organization, caller).await?;
         let (arguments, outcome) = self.request_contents(&row).await?;
         let arguments = RawValue::from_string(snapshot.catalog.redactor.json(arguments.expose_secret()).into())
             .map_err(Error::internal)?;
@@ -120,7 +122,12 @@ impl Gatehouse {
             Some(Outcome::Result { json, .. }) => RawValue::from_string(json).ok(),
             _ => None,
         };
-        Ok(Approval { arguments, arguments_cut: false, result, ..self.show(row, caller, &snapshot) })
+        Ok(Approval {
+            arguments,
+            arguments_cut: false,
+            result,
+            ..self.show(row, caller, key_maker.as_deref(), &snapshot)
+        })
     }
 
     /// The caller's organization that holds the request, for routes that name none.
@@ -137,12 +144,14 @@ impl Gatehouse {
         format!("{}/approvals/{id}", self.settings.public_url)
     }
 
-    fn show(&self, row: Model, caller: &Caller, snapshot: &Snapshot) -> Approval {
+    fn show(&self, row: Model, caller: &Caller, key_maker: Option<&str>, snapshot: &Snapshot) -> Approval {
         let status = row.status_now();
-        let objection =
-            row.admit_approver(caller, snapshot, ApprovalStatus::Approved).err().map(|objection| objection.to_string());
+        let objection = row
+            .admit_approver(caller, key_maker, snapshot, ApprovalStatus::Approved)
+            .err()
+            .map(|objection| objection.to_string());
         let can_reject = ApprovalStatus::UNUSED.contains(&status)
-            && row.admit_approver(caller, snapshot, ApprovalStatus::Rejected).is_ok();
+            && row.admit_approver(caller, None, snapshot, ApprovalStatus::Rejected).is_ok();
         let (request, receipt) = (row.request.0, row.verdict.0.map(|verdict| verdict.receipt));
         let statement = receipt.as_ref().map(|receipt| &receipt.statement);
         Approval {
@@ -184,7 +193,7 @@ impl Model {
     fn is_open_to(&self, caller: &Caller, snapshot: &Snapshot) -> bool {
         (caller.id() == self.caller_id && self.request.is_for(caller))
             || caller.require(snapshot, Right::ReadAudit).is_ok()
-            || self.admit_approver(caller, snapshot, ApprovalStatus::Rejected).is_ok()
+            || self.admit_approver(caller, None, snapshot, ApprovalStatus::Rejected).is_ok()
     }
 }
 

@@ -6,6 +6,7 @@ use uuid::Uuid;
 use super::Requester;
 use crate::access::{Caller, CredentialId, Role};
 use crate::ids::{AgentId, EnvironmentId, OrganizationId};
+use crate::time::Time;
 use crate::{Gatehouse, Result};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,11 +17,16 @@ pub struct Origin {
     is_nested: bool,
     /// Who issued the agent's token, or made the call: their id if it is known, and their name.
     person: (Option<Uuid>, String),
+    /// If that was a service key, the name of the user who made it.
+    #[serde(default)]
+    key_maker: Option<String>,
 }
 
 impl Origin {
-    pub fn has_behind_it(&self, caller: &Caller) -> bool {
-        self.person.0 == Some(caller.id()) || self.person.1 == *caller.party().subject
+    /// A service key counts as the user who made it, whom `key_maker` names if the caller is one.
+    pub fn has_behind_it(&self, caller: &Caller, key_maker: Option<&str>) -> bool {
+        let is_behind = |name: &str| name == self.person.1.as_str() || self.key_maker.as_deref() == Some(name);
+        self.person.0 == Some(caller.id()) || is_behind(&caller.party().subject) || key_maker.is_some_and(is_behind)
     }
 
     pub fn is_step(&self) -> bool {
@@ -35,17 +41,22 @@ impl Origin {
 impl Gatehouse {
     pub(super) async fn origin_of(&self, requester: &Requester) -> Result<Origin> {
         let Requester { caller, acting_as, is_nested, .. } = requester;
-        let person = match (requester.step(), caller.credential()) {
-            (Some(step), _) => step.person.clone(),
-            (_, CredentialId::Token(token)) => self.issuer_of(token).await?,
-            _ => (Some(caller.id()), caller.party().subject.to_string()),
+        let (person, acted_at) = match (requester.step(), caller.credential()) {
+            (Some(step), _) => (step.person.clone(), step.plan.row.created_at),
+            (_, CredentialId::Token(token)) => {
+                let row = self.token_row(token).await?;
+                ((row.issued_to.map(|user| user.0), row.issued_by), row.created_at)
+            }
+            _ => ((Some(caller.id()), caller.party().subject.to_string()), Time::now()),
         };
+        let key_maker = self.maker_of_key(requester.organization, person.clone(), acted_at).await?;
         Ok(Origin {
             credential: caller.credential(),
             ceiling: caller.ceiling,
             acting_as: *acting_as,
             is_nested: *is_nested,
             person,
+            key_maker,
         })
     }
 

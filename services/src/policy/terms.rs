@@ -24,7 +24,7 @@ pub struct Approver {
     pub role: Role,
     /// A service key has none.
     pub email: Option<String>,
-    /// They issued the agent's token, or made the call in its name.
+    /// They issued the agent's token, or made the call in its name. A service key counts as its maker.
     pub is_behind_agent: bool,
 }
 

@@ -88,7 +88,7 @@ async fn the_person_behind_an_agent_may_approve_unless_the_rule_is_independent()
     let rules = "{effect: approve, tool: echo, independent: true}, {effect: approve, tool: hold}";
     let house = with_rules(&crm, rules).await;
     let (bot, issuer) = (house.agent("bot").await, house.admin());
-    let colleague = house.rest(&house.key("admin").await);
+    let colleague = member(&house, "ann@example.test", "admin").await;
     house.approve(&bot.call("crm__hold", "{}").await.request_id()).await;
 
     let id = bot.call("crm__echo", "{}").await.request_id();
@@ -104,13 +104,41 @@ async fn the_person_behind_an_agent_may_approve_unless_the_rule_is_independent()
 }
 
 #[tokio::test]
+async fn a_service_key_is_no_more_independent_than_its_maker() {
+    let crm = Fixture::http().await;
+    let house = with_rules(&crm, "{effect: approve, tool: echo, independent: true}").await;
+    let (admin, ann) = (house.admin(), member(&house, "ann@example.test", "admin").await);
+    let key_of = async |maker: &Rest, name: &str| {
+        let made = maker.post("/keys", json!({"name": name, "role": "admin"})).await.expect(201);
+        (house.rest(&string(&made["key"])), format!("/keys/{}", string(&made["id"])))
+    };
+    let (first, first_path) = key_of(&admin, "first").await;
+    let (second, _) = key_of(&first, "second").await;
+    let (anns_key, _) = key_of(&ann, "anns").await;
+    let tokens = format!("/agents/{}/tokens", admin.id_of("/agents", "bot").await);
+    let token_of_key = string(&first.post(&tokens, "{}").await.expect(201)["token"]);
+    admin.delete(&first_path).await.expect(204);
+
+    for (n, token) in [house.token("bot").await, token_of_key].iter().enumerate() {
+        let bot = Mcp::connect(house.rest(token), MODERN).await;
+        let id = bot.call("crm__echo", json!({"n": n})).await.request_id();
+        for same_person in [&admin, &second] {
+            assert_contains(&objection(same_person, &id).await, "independent");
+            assert_eq!(same_person.list("//v1/approvals?status=pending").await[0]["can_approve"], false);
+        }
+        anns_key.act_on(&id, "approve").await.expect(200);
+    }
+}
+
+#[tokio::test]
 async fn an_approver_must_satisfy_every_rule_that_asks() {
     let crm = Fixture::http().await;
     let rules = "{effect: approve, tool: echo, approvers: [operator], expires_seconds: 7200}, \
                  {effect: approve, tool: '*', when: 'args.sum > 100', independent: true, expires_seconds: 600}";
     let house = with_rules(&crm, rules).await;
     let bot = house.agent("bot").await;
-    let (operator, admin) = (house.rest(&house.key("operator").await), house.rest(&house.key("admin").await));
+    let operator = house.rest(&house.key("operator").await);
+    let admin = member(&house, "ann@example.test", "admin").await;
     let small = bot.call("crm__echo", r#"{"sum":1}"#).await.request_id();
     let large = bot.call("crm__echo", r#"{"sum":101}"#).await.request_id();
 
