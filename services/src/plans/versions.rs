@@ -222,7 +222,7 @@ impl Gatehouse {
                 Some(environment_id),
                 &json!({"id": id, "version": plan.version.to_string(), "digest": plan.digest, "tools": *pinned_tools}),
             );
-            let (name, published_by) = (plan.name.clone(), change.party.actor.to_string());
+            let (name, published_by) = (plan.name.clone(), change.party.subject.to_string());
             let row = Model {
                 id,
                 created_at: change.now,

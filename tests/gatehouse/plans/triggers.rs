@@ -98,3 +98,17 @@ async fn a_cloud_event_is_known_by_its_source_and_its_id() {
         assert_eq!(sender.post(&path_of(&hook), event).await.expect(200)["duplicate"], is_duplicate);
     }
 }
+
+#[tokio::test]
+async fn a_publisher_is_behind_a_triggered_run_whoever_they_claimed_to_be() {
+    let crm = Fixture::http().await;
+    let rules = "policies: {rules: {rules: [{effect: approve, tool: echo, independent: true}]}}";
+    let house = TestHouse::builder().upstream("crm", &crm).config(rules).start().await;
+    let source = plan(json!({"triggers": [{"type": "webhook", "source": "shop"}]}), &[asking_step("crm/echo")]);
+    let claiming = house.admin().with_header("x-actor-id", "someone else");
+    let hook = claiming.post("/plans", json!({"source": source})).await.expect(201)["hooks"][0].take();
+
+    let run = string(&deliver(&house, &hook, "one", &json!({}), 0).await.expect(200)["runs"][0]);
+    let waiting = house.until_run_is(&run, "awaiting_approval").await;
+    assert_contains(&string(&decide(&house.admin(), &waiting, "approve").await.expect(403)["error"]), "independent");
+}
