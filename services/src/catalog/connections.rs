@@ -26,6 +26,8 @@ use crate::time::Time;
 use crate::{Error, Gatehouse, Result};
 
 const AUTHORIZATION: &str = "Authorization";
+/// Begins the name of a secret from `store-secret`.
+const STORED_PREFIX: &str = "stored.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -324,7 +326,9 @@ async fn open_reference(
     let row = secret::Entity::find_by_id(reference.parse::<SecretId>().map_err(|_| unknown())?)
         .filter(secret::Column::EnvironmentId.eq(environment))
         .filter(secret::Column::ConnectionId.is_null());
-    let row = row.one(&change.transaction).await?.ok_or_else(unknown)?;
+    // A hook's secret has no connection either, and its id is in the hook's URL.
+    let row =
+        row.one(&change.transaction).await?.filter(|row| row.name.starts_with(STORED_PREFIX)).ok_or_else(unknown)?;
     change.house.vault.load().open(&row.owner(), &row.ciphertext).map(Some).ok_or_else(unknown)
 }
 
@@ -340,9 +344,14 @@ impl Gatehouse {
         let environment = change.before.home(None, input.environment_id)?;
         check_name(&input.key).map_err(|error| error.renamed("key"))?;
         // Under a prefix of its own, so that no choice of key exempts it from redaction.
-        let secret_ref =
-            store_secret(&change, environment, None, &format!("stored.{}", input.key), input.value.expose_secret())
-                .await?;
+        let secret_ref = store_secret(
+            &change,
+            environment,
+            None,
+            &format!("{STORED_PREFIX}{}", input.key),
+            input.value.expose_secret(),
+        )
+        .await?;
         change.record("secret.create", &input.key, Some(environment), &json!({}));
         let created_at = change.now;
         change.commit().await.map(|_| StoredSecret { secret_ref, created_at, expires_at: None })

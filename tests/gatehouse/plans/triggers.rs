@@ -112,3 +112,11 @@ async fn a_publisher_is_behind_a_triggered_run_whoever_they_claimed_to_be() {
     let waiting = house.until_run_is(&run, "awaiting_approval").await;
     assert_contains(&string(&decide(&house.admin(), &waiting, "approve").await.expect(403)["error"]), "independent");
 }
+
+#[tokio::test]
+async fn a_hooks_secret_cannot_be_given_to_a_connection() {
+    let (crm, (house, hook)) = (Fixture::http().await, listening().await);
+    let id = path_of(&hook).replace("//v1/hooks/", "");
+    let connection = json!({"name": "crm", "endpoint": crm.url(), "auth_method": "bearer", "secret_ref": id});
+    assert_eq!(house.admin().post("/connections", connection).await.expect(400)["field"], "secret_ref");
+}
