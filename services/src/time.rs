@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sea_orm::DeriveValueType;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 #[derive(
     Clone,
@@ -43,6 +43,17 @@ impl Time {
 
     pub fn millis_since(self, earlier: Self) -> i64 {
         (self.0 - earlier.0) / 1000
+    }
+}
+
+/// For a field that also takes a date, as its midnight in UTC.
+pub(crate) fn moment_or_date<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Time>, D::Error> {
+    let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(None) };
+    match text.parse::<Timestamp>().or_else(|_| format!("{text}T00:00:00Z").parse::<Timestamp>()) {
+        Ok(moment) => Ok(Some(moment.into())),
+        Err(_) => Err(serde::de::Error::custom(
+            "expected a date such as 2027-01-31, or a moment such as 2027-01-31T09:00:00Z",
+        )),
     }
 }
 

@@ -249,7 +249,9 @@ impl Editable for Connection {
         let unless_blank = |text: Option<String>| text.map(|text| Some(text).filter(|text| !text.is_empty()));
         let unless_default = |flag: Option<bool>| flag.map(|flag| (!flag).then_some(false));
         overwrite(&mut spec.url, unless_blank(input.endpoint));
-        overwrite(&mut spec.command, unless_blank(input.command));
+        // With no URL to take its place, a blank command stays, so that the complaint is about that field.
+        let command = if spec.url.is_some() { unless_blank(input.command) } else { input.command.map(Some) };
+        overwrite(&mut spec.command, command);
         overwrite(&mut spec.cwd, unless_blank(input.cwd));
         overwrite(&mut spec.egress_allowlist, input.egress_allowlist);
         overwrite(&mut spec.headers, input.headers);

@@ -58,7 +58,9 @@ pub fn check(spec: &ConnectionSpec, secrets: &Secrets, target: &Target) -> Resul
         _ => return Err(Error::invalid("auth", "belongs to the URL of another server")),
     }
     let strays = match (&spec.command, &spec.url) {
-        (Some(command), None) if command.trim().is_empty() => return Err(Error::invalid("command", "is empty")),
+        (Some(command), None) if command.trim().is_empty() => {
+            return Err(Error::invalid("command", "is blank; name the program to start, such as npx"));
+        }
         (Some(_), None) => {
             vec![("headers", spec.headers.is_empty()), ("egress_allowlist", spec.egress_allowlist.is_empty())]
         }

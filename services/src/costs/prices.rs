@@ -75,7 +75,8 @@ pub struct PriceInput {
     /// Only `USD`.
     pub currency: Option<String>,
     pub is_active: Option<bool>,
-    /// Now by default. Calls that have been made keep the cost that they had.
+    /// Now by default. A date means its midnight in UTC. Calls that have been made keep the cost that they had.
+    #[serde(default, deserialize_with = "crate::time::moment_or_date")]
     pub effective_from: Option<Time>,
 }
 

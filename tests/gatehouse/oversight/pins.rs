@@ -133,3 +133,14 @@ async fn an_approved_call_does_not_reach_a_tool_that_has_changed_since() {
     assert_eq!(house.admin().act_on(&id, "execute").await.expect(400)["code"], "tool_unavailable");
     assert!(crm.calls().is_empty());
 }
+
+#[tokio::test]
+async fn a_blank_command_is_the_field_at_fault() {
+    let house = TestHouse::empty().await;
+    for command in ["", " "] {
+        let refusal =
+            house.admin().post("/connections", json!({"name": "files", "command": command})).await.expect(400);
+        assert_eq!(refusal["field"], "command");
+        assert_contains(&string(&refusal["error"]), "is blank");
+    }
+}

@@ -132,3 +132,17 @@ async fn an_unpriced_model_never_shows_as_zero() {
     let untold = run_until(&house, &source, "succeeded").await;
     assert!(untold["cost_total"].is_null() && untold["unpriced_tokens"].as_u64() > Some(0), "{untold}");
 }
+
+#[tokio::test]
+async fn a_price_may_begin_on_a_date() {
+    let house = TestHouse::empty().await;
+    let from = |start: &str| json!({"tool": "crm/echo", "cost_per_call": 1, "effective_from": start});
+    let price = house.admin().post("/pricing", from("2027-02-01")).await.expect(201);
+    assert_eq!(price["effective_from"], "2027-02-01T00:00:00Z");
+    for start in ["2027-02-30", "2027-02-01T09:00", "soon"] {
+        assert_contains(
+            &string(&house.admin().post("/pricing", from(start)).await.expect(400)["error"]),
+            "a date such as",
+        );
+    }
+}
