@@ -5,6 +5,8 @@ use std::sync::Arc;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
+use super::problem::Problems;
+use super::{Plan, Problem};
 use crate::policy::StepWhen;
 use crate::{Error, Result};
 
@@ -40,5 +42,23 @@ impl Condition {
 
     pub(crate) fn steps(&self) -> impl Iterator<Item = &str> {
         self.when.steps()
+    }
+}
+
+impl Plan {
+    /// The conditions that read a field which the output's schema lacks. Reading a plan lets them pass, or a version
+    /// that is published with one would stop running.
+    pub fn check_conditions(&self) -> Vec<Problem> {
+        let mut problems = Problems::new(&self.front_matter);
+        for step in &self.steps {
+            let Some(condition) = &step.when else { continue };
+            for (id, path) in condition.when.output_paths() {
+                let schema = self.steps.iter().find(|it| it.id == id).and_then(|it| it.output_schema.as_ref());
+                if let Some(objection) = schema.and_then(|schema| schema.objection_to_reading(&path)) {
+                    problems.add(format!("{}.when", step.key), format!("the output of {id} {objection}"));
+                }
+            }
+        }
+        problems.in_file_order()
     }
 }

@@ -59,6 +59,27 @@ impl Handover {
         if complaints.is_empty() { Ok(()) } else { Err(complaints.join("; ")) }
     }
 
+    /// Why the path leads nowhere in a value that has only what the schema lists. `None` in it is any item.
+    pub(super) fn objection_to_reading(&self, path: &[Option<&str>]) -> Option<String> {
+        let mut schema = &self.schema;
+        for part in path {
+            let Some(field) = *part else {
+                schema = schema.get("items")?;
+                continue;
+            };
+            let listed = schema.get("properties")?.as_object().filter(|listed| !listed.is_empty())?;
+            schema = match listed.get(field) {
+                Some(inner) => inner,
+                None if may_have_unlisted(schema, field) => return None,
+                None => {
+                    let names: Vec<&str> = listed.keys().map(String::as_str).collect();
+                    return Some(format!("has no field `{field}`; use {}", names.join(", ")));
+                }
+            };
+        }
+        None
+    }
+
     pub(super) fn compile(
         written: &Value,
         key: &str,
@@ -89,6 +110,14 @@ impl Handover {
             }
         }
     }
+}
+
+/// A schema that says nothing of further fields counts as having none: few authors close theirs.
+fn may_have_unlisted(schema: &Value, field: &str) -> bool {
+    let required = schema.get("required").and_then(Value::as_array);
+    required.is_some_and(|names| names.iter().any(|name| name.as_str() == Some(field)))
+        || schema.get("additionalProperties").is_some_and(|more| more.as_bool() != Some(false))
+        || schema.get("anyOf").or(schema.get("allOf")).is_some()
 }
 
 /// The schema within which `#/$defs/Name` is looked up.

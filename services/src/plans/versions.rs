@@ -248,6 +248,7 @@ impl Gatehouse {
     pub(crate) fn check_in(&self, snapshot: &Snapshot, environment: EnvironmentId, plan: &Plan) -> Checked {
         let tools = snapshot.tool_infos(environment);
         let mut checked = Checked { errors: plan.check_tools(&tools), advice: plan.advice(&tools) };
+        checked.errors.extend(plan.check_conditions());
         for step in &plan.steps {
             match self.provider_for(snapshot, environment, plan, step) {
                 Err(message) => checked.errors.push(plan.problem_at(step, "provider", message)),

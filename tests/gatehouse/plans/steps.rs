@@ -122,10 +122,12 @@ async fn a_condition_skips_a_step_and_one_with_no_answer_fails_the_run() {
         assert_eq!(run["outputs"]["pay"], paid);
     }
 
+    let misspelt = plan(json!({"name": "misspelt"}), &[measure.clone(), pay("steps.measure.output.dayz > 3")]);
+    let refusal = house.admin().post("/plans", json!({"source": misspelt})).await.expect(400);
+    assert_contains(&string(&refusal["error"]), "the output of measure has no field `dayz`; use days");
+
     let tell = with(step("tell", &[], &[says("Told.")]), json!({"input": {"from": ["pay"]}}));
-    for (name, when, code) in
-        [("a", "steps.measure.output.weeks > 3", "condition_error"), ("b", "false", "handover_missing")]
-    {
+    for (name, when, code) in [("a", "event.data.weeks > 3", "condition_error"), ("b", "false", "handover_missing")] {
         let source = plan(json!({"name": name}), &[measure.clone(), pay(when), tell.clone()]);
         let run = house.until_run_is(&start(&house, &source, json!({"days": 1})).await, "failed").await;
         assert_ended_for(&run, code, "pay");

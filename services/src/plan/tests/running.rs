@@ -64,3 +64,26 @@ fn a_schedule_follows_its_time_zone() {
         assert_eq!(schedule.next_after(after.parse().unwrap()).unwrap().to_string(), next);
     }
 }
+
+#[test]
+fn a_condition_reads_only_what_the_schema_has() {
+    let check = |schema: &str, when: &str| {
+        let typed = format!("instructions: Look., outputs: [{{format: json}}], output: {{schema: {schema}}}");
+        let text = source("", &format!("when: '{when}'")).replace("instructions: Look.", &typed);
+        Plan::read(&text).unwrap().check_conditions()
+    };
+    let schema = "{required: [note], properties: {days: {}, lines: {items: {properties: {id: {}}}}}}";
+    for (when, fault) in [
+        ("steps.look-up.output.days > 3 && exists(steps.look-up.output.note)", None),
+        ("steps.look-up.output.days.any.depth == 1", None),
+        ("steps.look-up.output.lines[0].id == 1", None),
+        ("steps.look-up.output.dayz > 3", Some("`dayz`; use days, lines")),
+        ("exists(steps.look-up.output.lines[0].ib)", Some("`ib`; use id")),
+        ("steps.look-up.output.lines.all(line, line.ib == 1)", Some("`ib`; use id")),
+    ] {
+        let expected =
+            fault.map(|fault| format!("line 10: agents[1].when: the output of look-up has no field {fault}"));
+        assert_problems(&check(schema, when), expected.as_deref().as_slice());
+    }
+    assert_problems(&check("{properties: {days: {}}, additionalProperties: true}", "steps.look-up.output.dayz"), &[]);
+}

@@ -35,6 +35,19 @@ impl StepWhen {
         self.0.reads.steps.iter().map(String::as_str)
     }
 
+    /// Each way into a step's output: the step's id, and the fields that follow. `None` is any item of a list.
+    pub fn output_paths(&self) -> Vec<(&str, Vec<Option<&str>>)> {
+        let mut found = Vec::new();
+        for path in self.0.paths() {
+            if let [Step::Key(id), _output, rest @ ..] = path.as_slice() {
+                let fields =
+                    rest.iter().map(|part| if let Step::Key(field) = part { Some(field.as_str()) } else { None });
+                found.push((id.as_str(), fields.collect()));
+            }
+        }
+        found
+    }
+
     /// The error completes "it gave no answer, because ...", and quotes no value.
     pub fn holds(&self, event: &Value, outputs: &Map<String, Value>) -> Result<bool, String> {
         let steps: Map<_, _> =

@@ -31,6 +31,7 @@ pub(super) struct Reads {
     pub values: BTreeSet<String>,
     /// The arguments that `has` or `in` asks about.
     pub presences: BTreeSet<String>,
+    /// The ways into `args`, or into a plan's `steps`.
     pub paths: Vec<Vec<Step>>,
     /// The steps of a plan that are named.
     pub steps: BTreeSet<String>,
@@ -75,6 +76,7 @@ impl Survey {
     fn note(&mut self, origin: Option<&Origin>, only_presence: bool) -> Result<(), String> {
         if let Some(Origin { variable: Variable::Steps, path }) = origin {
             self.reads.steps.insert(step::named_by(path)?.into());
+            self.reads.paths.push(path.clone());
         }
         let Some(Origin { variable: Variable::Args, path }) = origin else { return Ok(()) };
         match path.as_slice() {
