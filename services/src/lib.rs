@@ -13,6 +13,7 @@ pub mod configuration;
 pub mod costs;
 mod database;
 pub mod designer;
+pub mod diff;
 mod error;
 pub mod files;
 #[cfg(test)]

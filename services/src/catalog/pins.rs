@@ -40,11 +40,7 @@ impl Gatehouse {
         let tool = find::<Tool>(&snapshot, id.0)?;
         let held = held_version(tool, &snapshot)?;
         let accepted = if tool.row.held_definition.is_some() { readable(&tool.row.definition) } else { String::new() };
-        let diff = similar::TextDiff::from_lines(&accepted, readable(held))
-            .unified_diff()
-            .context_radius(5)
-            .header("accepted", "offered")
-            .to_string();
+        let diff = crate::diff::unified(["accepted", "offered"], &accepted, &readable(held), 5);
         Ok(ToolDiff {
             tool: tool.full_name.to_string(),
             diff,

@@ -1,12 +1,12 @@
 //! Publishes a draft as a new version, after a diff against the version that runs now.
 
 use super::plan_edit::PlanText;
-use super::review::{check_seal, digest, unified_diff};
+use super::review::{check_seal, digest};
 use super::{Draft, Preview, refusal};
 use crate::access::{Caller, Right};
 use crate::ids::{EnvironmentId, OrganizationId, PlanVersionId};
 use crate::plans::{PlanSource, Published};
-use crate::{Error, Gatehouse, Result};
+use crate::{Error, Gatehouse, Result, diff};
 
 pub struct Publication {
     pub preview: Preview,
@@ -56,9 +56,10 @@ impl Gatehouse {
         let behind = is_behind
             .then(|| format!("This starts from {}, and replaces {running}, which runs now.", base.plan.version));
         let advice = checked.advice.iter().map(|problem| redactor.text(&format!("Advice: {problem}")).into_owned());
+        let file = format!("{name}.agents.md");
         let preview = Preview {
             summary: format!("Publish {name}"),
-            diff: unified_diff(&format!("{name}.agents.md"), &redactor.text(&old), &redactor.text(&source), 3),
+            diff: diff::unified([file.as_str(); 2], &redactor.text(&old), &redactor.text(&source), 3),
             notes: behind.into_iter().chain(advice).collect(),
             seal,
             ..Preview::default()

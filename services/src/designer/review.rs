@@ -18,7 +18,7 @@ use crate::policies::{BindingScope, LivePolicy, Policy, RuleAction};
 use crate::policy::Effect;
 use crate::resource::find_named;
 use crate::snapshot::Snapshot;
-use crate::{Error, Gatehouse, Result, json};
+use crate::{Error, Gatehouse, Result, diff, json};
 
 #[derive(Default, Serialize)]
 pub struct Preview {
@@ -80,7 +80,7 @@ impl Gatehouse {
             .map_or("gatehouse.yaml".into(), |id| format!("{}/gatehouse.yaml", before.environment_name(id)));
         let preview = Preview {
             summary: summary.clone(),
-            diff: unified_diff(&file, &subject.yaml(before)?, &subject.yaml(after)?, 8),
+            diff: diff::unified([file.as_str(); 2], &subject.yaml(before)?, &subject.yaml(after)?, 8),
             notes: notes(subject.find_policy(before), subject.find_policy(after), after)
                 .into_iter()
                 .chain(note.map(Into::into))
@@ -296,8 +296,4 @@ pub(super) fn digest(text: &str) -> String {
 pub(super) fn check_seal(now: &str, seen: &str) -> Result<()> {
     let stale = "something changed while you were looking, so nothing was done. Review it again";
     if now == seen { Ok(()) } else { Err(Error::Conflict(stale.into())) }
-}
-
-pub(super) fn unified_diff(file: &str, old: &str, new: &str, context: usize) -> String {
-    similar::TextDiff::from_lines(old, new).unified_diff().context_radius(context).header(file, file).to_string()
 }
