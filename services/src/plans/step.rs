@@ -98,11 +98,7 @@ impl Engine {
             .exposed_as(environment, &call.name)
             .or_else(|| catalog.also_known_as(environment, &call.name).first().copied())
             .cloned();
-        // A `Value` with sorted keys, so that a model's other spelling of a call is the same call.
-        let meaning = serde_json::from_str(&call.arguments).map_or_else(
-            |_| call.arguments.clone(),
-            |mut value: serde_json::Value| (value.sort_all_objects(), value.to_string()).1,
-        );
+        let meaning = meaning_of(&call.arguments);
         let signature = hex::encode(digest(format!(
             "{} {meaning}",
             tool.as_ref().map_or(call.name.as_str(), |tool| &tool.full_name)
@@ -271,6 +267,13 @@ impl Engine {
     }
 }
 
+/// The same for a model's other spelling of the same arguments, and never for two long numbers that round alike.
+fn meaning_of(arguments: &str) -> String {
+    let Ok(mut value) = super::read_data(arguments) else { return arguments.into() };
+    value.sort_all_objects();
+    value.to_string()
+}
+
 fn system_prompt(step: &Step) -> String {
     let form = match &step.output_schema {
         Some(schema) => format!(
@@ -305,4 +308,15 @@ async fn within<T>(
 
 fn millis(since: Instant) -> u64 {
     since.elapsed().as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::meaning_of;
+
+    #[test]
+    fn calls_are_the_same_by_their_meaning() {
+        assert_eq!(meaning_of(r#"{"a": 1, "b": 2}"#), meaning_of(r#"{"b":2,"a":1}"#));
+        assert_ne!(meaning_of(r#"{"id":123456789012345678901}"#), meaning_of(r#"{"id":123456789012345678902}"#));
+    }
 }
