@@ -9,6 +9,7 @@ use sea_orm::{
     QuerySelect, QueryTrait, Set, UpdateMany,
 };
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::value::RawValue;
 use tokio::sync::broadcast;
 use uuid::Uuid;
 
@@ -18,7 +19,7 @@ use crate::audit::{Companion, Entry, Payload, Recorded, action};
 use crate::database::rows::approval::{ActiveModel, Column, Entity, Model};
 use crate::database::rows::approval_content;
 use crate::ids::{ApprovalId, OrganizationId, RunId};
-use crate::secrets::Owner;
+use crate::secrets::{Owner, hex_digest};
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result, database};
 
@@ -140,10 +141,15 @@ impl Gatehouse {
         let opened =
             content.and_then(|content| Some((open(&content.arguments)?, content.outcome.as_deref().and_then(open))));
         // The digest is what the approver's receipt signs.
-        let is_intact = |(arguments, _): &(SecretString, _)| {
-            hex::encode(crate::secrets::digest(arguments.expose_secret())) == row.request.arguments_sha256
-        };
+        let is_intact =
+            |(arguments, _): &(SecretString, _)| hex_digest(arguments.expose_secret()) == row.request.arguments_sha256;
         opened.filter(is_intact).ok_or_else(|| Error::internal("an approval's arguments do not open"))
+    }
+
+    /// The very text that was approved.
+    pub(crate) async fn request_arguments(&self, row: &Model) -> Result<Box<RawValue>> {
+        let (arguments, _) = self.request_contents(row).await?;
+        RawValue::from_string(arguments.expose_secret().into()).map_err(Error::internal)
     }
 
     /// Whether the request was still in a state that the transition starts from.

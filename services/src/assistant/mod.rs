@@ -190,8 +190,7 @@ impl Errand<'_> {
             transcript.push_reply(&reply);
             let mut results = Vec::new();
             for call in &reply.calls {
-                let arguments =
-                    RawValue::from_string(call.arguments.clone()).unwrap_or_else(|_| json::raw(&call.arguments));
+                let arguments = call.arguments_as_json();
                 results.push(result_for_model(&call.id, &self.call(&call.name, arguments).await?));
             }
             match reply.stop {

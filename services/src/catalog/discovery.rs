@@ -20,7 +20,7 @@ use crate::ids::{ConnectionId, OrganizationId, ToolId};
 use crate::json::Object;
 use crate::resource::{Resource, find};
 use crate::safeguards::screen;
-use crate::secrets::digest;
+use crate::secrets::hex_digest;
 use crate::snapshot::Snapshot;
 use crate::time::Time;
 use crate::upstream::{Listings, ToolStore, Upstream};
@@ -234,7 +234,7 @@ impl Discovery {
             let offered = row.held_definition.as_ref().unwrap_or(&row.definition);
             let details = json!({
                 "id": row.id, "class": row.proposed_class, "is_offered": row.is_offered,
-                "sha256": hex::encode(digest(offered)), "findings": screen(offered, screening.descriptions),
+                "sha256": hex_digest(offered), "findings": screen(offered, screening.descriptions),
             });
             let target = format!("{}{}/{}", row.kind.prefix(), connection.row.name, row.name);
             let is_held = row.is_offered && row.held_definition.is_some();

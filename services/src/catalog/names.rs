@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{Catalog, OfferKind};
 use crate::database::rows::{connection, tool};
 use crate::protocol::uri;
-use crate::secrets::digest;
+use crate::secrets::hex_digest;
 
 /// With the prefixes that clients add, a longer name would pass the models' limit of 64.
 const MAX_LENGTH: usize = 48;
@@ -50,7 +50,7 @@ impl Namer {
     }
 
     fn shortened(&self, tool: &str, attempt: u32) -> String {
-        let hash = hex::encode(digest(format!("{attempt}/{}/{tool}", self.connection)));
+        let hash = hex_digest(format!("{attempt}/{}/{tool}", self.connection));
         let room = MAX_LENGTH - HASH_LENGTH - 1;
         // The tool's own name tells a model more, so the connection's gives way first.
         let connection: String =

@@ -11,7 +11,7 @@ use crate::database::rows::tool;
 use crate::ids::{OrganizationId, ToolId};
 use crate::resource::{Resource, find};
 use crate::safeguards::{Finding, ScreeningMode, screen};
-use crate::secrets::digest;
+use crate::secrets::hex_digest;
 use crate::snapshot::Snapshot;
 use crate::{Error, Gatehouse, Result, database};
 
@@ -45,7 +45,7 @@ impl Gatehouse {
             tool: tool.full_name.to_string(),
             diff,
             findings: screen(held, ScreeningMode::Flag),
-            sha256: hex::encode(digest(held)),
+            sha256: hex_digest(held),
         })
     }
 
@@ -60,7 +60,7 @@ impl Gatehouse {
         let before = change.before.clone();
         let tool = find::<Tool>(&before, id.0)?;
         let held = held_version(tool, &before)?;
-        if hex::encode(digest(held)) != acceptance.sha256 {
+        if hex_digest(held) != acceptance.sha256 {
             return Err(Error::Conflict(format!(
                 "{} has changed again since that diff; read the new one",
                 tool.full_name

@@ -96,9 +96,7 @@ impl Catalog {
             resources.0.keys().any(has_scheme) || self.templates_of(connection).any(|it| has_scheme(&it.row.name))
         });
         // What each person has is never listed, so it may be of any scheme.
-        let is_personal =
-            |connection: &LiveConnection| connection.row.spec.auth.as_ref().is_some_and(|auth| auth.mode.is_personal());
-        let others = others.into_iter().filter(|(connection, _)| alike.is_empty() || is_personal(connection));
+        let others = others.into_iter().filter(|(connection, _)| alike.is_empty() || connection.is_personal());
         let candidates: Vec<_> = alike.iter().copied().chain(others).collect();
         candidates.into_iter().map(|(connection, _)| self.resource(connection, name)).collect()
     }

@@ -1,11 +1,12 @@
 //! Publishes a draft as a new version, after a diff against the version that runs now.
 
 use super::plan_edit::PlanText;
-use super::review::{check_seal, digest};
+use super::review::check_seal;
 use super::{Draft, Preview, refusal};
 use crate::access::{Caller, Right};
 use crate::ids::{EnvironmentId, OrganizationId, PlanVersionId};
 use crate::plans::{PlanSource, Published};
+use crate::secrets::hex_digest;
 use crate::{Error, Gatehouse, Result, diff};
 
 pub struct Publication {
@@ -34,7 +35,7 @@ impl Gatehouse {
         if text.source() == old {
             return Err(refusal("this is the latest version as it stands, so there is nothing to publish"));
         }
-        let seal = digest(&format!("{} {}", latest.row.id, text.source()));
+        let seal = hex_digest(format!("{} {}", latest.row.id, text.source()));
         let version = match version.map(|version| semver::Version::parse(version.trim())) {
             None => semver::Version::new(running.major, running.minor.saturating_add(1), 0),
             Some(Ok(version)) if version.cmp_precedence(running).is_gt() => version,

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::edit::Made;
 use super::{Addition, Edit, Forecast, NodeKind, Outlook, refusal, rule_edges};
@@ -17,6 +16,7 @@ use crate::ids::{EnvironmentId, OrganizationId};
 use crate::policies::{BindingScope, LivePolicy, Policy, RuleAction};
 use crate::policy::Effect;
 use crate::resource::find_named;
+use crate::secrets::hex_digest;
 use crate::snapshot::Snapshot;
 use crate::{Error, Gatehouse, Result, diff, json};
 
@@ -89,7 +89,7 @@ impl Gatehouse {
             effect: intent.as_ref().and_then(|intent| intent.effect),
             seal: String::new(),
         };
-        Ok(Preview { seal: digest(&json::text(&preview)), ..preview })
+        Ok(Preview { seal: hex_digest(json::text(&preview)), ..preview })
     }
 
     fn forecasts(
@@ -286,11 +286,7 @@ pub(super) fn fingerprint(policy: Option<&PolicySpec>) -> String {
     for list in policy.as_object_mut().into_iter().flat_map(|keys| keys.values_mut()).filter_map(Value::as_array_mut) {
         list.sort_by_cached_key(Value::to_string);
     }
-    digest(&policy.to_string())
-}
-
-pub(super) fn digest(text: &str) -> String {
-    hex::encode(Sha256::digest(text))
+    hex_digest(policy.to_string())
 }
 
 pub(super) fn check_seal(now: &str, seen: &str) -> Result<()> {

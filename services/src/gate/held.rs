@@ -21,7 +21,7 @@ use crate::database::rows::approval::{ActiveModel, Model};
 use crate::ids::ApprovalId;
 use crate::policy::Effect;
 use crate::safeguards::Reading;
-use crate::secrets::digest;
+use crate::secrets::hex_digest;
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result, json};
 
@@ -155,7 +155,7 @@ impl Passage<'_> {
             tool: tool.full_name.to_string(),
             excerpt,
             is_excerpt_cut,
-            arguments_sha256: hex::encode(digest(arguments.get())),
+            arguments_sha256: hex_digest(arguments.get()),
             rule: cleared.rule().map(Into::into),
             why: cleared.why_approval(),
             terms,
@@ -224,8 +224,7 @@ impl Passage<'_> {
             return Ok(Turn::Again);
         }
         // What runs is the very text that was approved, whichever of its twins is waiting here.
-        let arguments = RawValue::from_string(house.request_contents(row).await?.0.expose_secret().into())
-            .map_err(Error::internal)?;
+        let arguments = house.request_arguments(row).await?;
         // Fifty twins wake at once. They take turns, so that those who will only share need no slot.
         let turn = house.claiming.lock().await;
         if house.request_row(row.organization_id, row.id).await?.status_now() != ApprovalStatus::Approved {

@@ -3,9 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use secrecy::ExposeSecret;
-use serde_json::value::RawValue;
-
 use super::held::{Holding, ended};
 use super::passage::Passage;
 use super::{Action, Call, CallReport, Outcome, Requester};
@@ -126,8 +123,7 @@ impl Gatehouse {
                 return Err(Error::Conflict(flaw));
             }
         };
-        let arguments = RawValue::from_string(self.request_contents(row).await?.0.expose_secret().into())
-            .map_err(Error::internal)?;
+        let arguments = self.request_arguments(row).await?;
         let stored = snapshot.catalog.tools.get(&row.request.tool_id);
         let kind = stored.map_or_else(|| OfferKind::split(&row.request.tool).0, |tool| tool.row.kind);
         let tool = match kind {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use serde_json::value::RawValue;
 
 use super::StepIdentity;
 use super::engine::{Engine, Pause};
@@ -15,7 +14,7 @@ use crate::gate::{Call, Outcome, Refusal, RefusalCode, Requester};
 use crate::models::wire::{Prompt, Reply, Stop, TokenUsage, ToolCall};
 use crate::models::{Answered, Question, Unanswered, offer, result_for_model};
 use crate::plan::Step;
-use crate::secrets::digest;
+use crate::secrets::hex_digest;
 use crate::time::Time;
 
 const DEFAULT_TOKENS_PER_CALL: u32 = 4096;
@@ -99,10 +98,8 @@ impl Engine {
             .or_else(|| catalog.also_known_as(environment, &call.name).first().copied())
             .cloned();
         let meaning = meaning_of(&call.arguments);
-        let signature = hex::encode(digest(format!(
-            "{} {meaning}",
-            tool.as_ref().map_or(call.name.as_str(), |tool| &tool.full_name)
-        )));
+        let signature =
+            hex_digest(format!("{} {meaning}", tool.as_ref().map_or(call.name.as_str(), |tool| &tool.full_name)));
         let in_doubt = || {
             Outcome::Refused(Refusal::new(
                 RefusalCode::OutcomeUnknown,
@@ -185,12 +182,9 @@ impl Engine {
             )
             .into());
         }
-        // Text that is no JSON goes to the gate as a string, to be refused and recorded like any bad arguments.
-        let arguments =
-            RawValue::from_string(call.arguments.clone()).unwrap_or_else(|_| crate::json::raw(&call.arguments));
         let sent = Call {
             tool: call.name.clone(),
-            arguments: Some(arguments),
+            arguments: Some(call.arguments_as_json()),
             cancel: self.cancel.clone(),
             timeout,
             ..Call::default()

@@ -18,7 +18,7 @@ use crate::database::{self};
 use crate::ids::{EnvironmentId, OrganizationId, PlanVersionId, RunId, SecretId};
 use crate::plan::{Plan, Trigger};
 use crate::resource::find;
-use crate::secrets::{digest, new_credential};
+use crate::secrets::{hex_digest, new_credential};
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result};
 
@@ -123,7 +123,7 @@ impl Gatehouse {
         // id at all, a retry is known by its body.
         let id = format!(
             "{source}/{}",
-            delivery.id.map(String::from).or(own_id).unwrap_or_else(|| hex::encode(digest(delivery.body)))
+            delivery.id.map(String::from).or(own_id).unwrap_or_else(|| hex_digest(delivery.body))
         );
         let event = if body.get("specversion").is_some() { body } else { event("webhook", source, body) };
         let snapshot = self.fresh_snapshot(row.organization_id).await?;

@@ -19,3 +19,7 @@ pub fn new_credential(prefix: &str) -> SecretString {
 pub fn digest(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     Sha256::digest(bytes).to_vec()
 }
+
+pub fn hex_digest(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(digest(bytes))
+}

@@ -1,6 +1,7 @@
 //! A model's turn, in the same terms for every vendor.
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::Api;
 
@@ -52,6 +53,13 @@ pub struct TokenUsage {
 pub(super) struct Original {
     pub api: Api,
     pub json: String,
+}
+
+impl ToolCall {
+    /// Text that is no JSON becomes a string, which the gate refuses and records like any bad arguments.
+    pub fn arguments_as_json(&self) -> Box<RawValue> {
+        RawValue::from_string(self.arguments.clone()).unwrap_or_else(|_| crate::json::raw(&self.arguments))
+    }
 }
 
 impl Reply {

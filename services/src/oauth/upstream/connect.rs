@@ -20,7 +20,7 @@ use crate::files::AuthMode;
 use crate::ids::{ConnectionId, OrganizationId, UserId};
 use crate::oauth::flow::{Callback, Departure, Flow};
 use crate::resource::find;
-use crate::secrets::digest;
+use crate::secrets::hex_digest;
 use crate::snapshot::Snapshot;
 use crate::{Error, Gatehouse, Result, json};
 
@@ -74,7 +74,7 @@ impl Slot {
 
 impl Terms {
     fn fingerprint(&self) -> String {
-        hex::encode(digest(json::text(&(&self.url, &self.auth))))
+        hex_digest(json::text(&(&self.url, &self.auth)))
     }
 }
 
