@@ -145,10 +145,10 @@ impl Gatehouse {
         let (answer, error) = match answer {
             Ok(answer) => (answer, None),
             Err(error) if errand.calls.is_empty() => return Err(error),
-            Err(error) => (
-                "The request was not finished, but its calls were made.".into(),
-                Some((error.log_cause(), error.to_string()).1),
-            ),
+            Err(error) => {
+                error.log_cause();
+                ("The request was not finished, but its calls were made.".into(), Some(error.to_string()))
+            }
         };
         let answer = snapshot.catalog.redactor.text(&answer).into();
         Ok(AgentAnswer {

@@ -143,17 +143,8 @@ impl Catalog {
         self.offers_of(connection, OfferKind::Tool)
     }
 
-    pub fn exposed_as(&self, environment: EnvironmentId, name: &str) -> Option<&Arc<LiveTool>> {
-        self.listed_as(environment, OfferKind::Tool, name)
-    }
-
     pub fn listed_as(&self, environment: EnvironmentId, kind: OfferKind, name: &str) -> Option<&Arc<LiveTool>> {
         self.exposed.get(&(environment, kind))?.get(name)
-    }
-
-    /// The tools that a name other than the exposed one may mean: `connection/tool`, an id, or a bare name.
-    pub fn also_known_as(&self, environment: EnvironmentId, name: &str) -> Vec<&Arc<LiveTool>> {
-        self.named(environment, OfferKind::Tool, name)
     }
 
     /// The stored offers that a name of any form may mean.

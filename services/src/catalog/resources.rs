@@ -78,7 +78,8 @@ impl Catalog {
         if let Some((connection, own)) = uri::split_qualified(name) {
             return on(&connection, own);
         }
-        let claimed = self.claimed(environment, name);
+        let claimed: Vec<_> =
+            self.claimants(environment, name).map(|connection| self.resource(connection, name)).collect();
         if !claimed.is_empty() {
             return claimed;
         }
@@ -101,11 +102,7 @@ impl Catalog {
         candidates.into_iter().map(|(connection, _)| self.resource(connection, name)).collect()
     }
 
-    /// This URI on each server that lists it or has a template for it.
-    pub fn claimed(&self, environment: EnvironmentId, uri: &str) -> Vec<Arc<LiveTool>> {
-        self.claimants(environment, uri).map(|connection| self.resource(connection, uri)).collect()
-    }
-
+    /// The servers that list this URI, or have a template for it.
     pub fn claimants(&self, environment: EnvironmentId, uri: &str) -> impl Iterator<Item = &Arc<LiveConnection>> {
         self.connections_in(environment).filter(move |connection| {
             connection.resources().is_some_and(|resources| resources.0.contains_key(uri))

@@ -52,7 +52,10 @@ impl From<Error> for Pause {
     fn from(error: Error) -> Self {
         match error {
             Error::Database(_) | Error::Conflict(_) => Self::Interrupted(Some(error)),
-            other => Self::Ended(Ending::failed("internal_error", (other.log_cause(), other.to_string()).1)),
+            other => {
+                other.log_cause();
+                Self::Ended(Ending::failed("internal_error", other.to_string()))
+            }
         }
     }
 }

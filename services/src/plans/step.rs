@@ -9,6 +9,7 @@ use super::StepIdentity;
 use super::engine::{Engine, Pause};
 use super::progress::{Ending, Used};
 use super::store::CallState;
+use crate::catalog::OfferKind;
 use crate::costs::{Money, Spend};
 use crate::gate::{Call, Outcome, Refusal, RefusalCode, Requester};
 use crate::models::wire::{Prompt, Reply, Stop, TokenUsage, ToolCall};
@@ -93,10 +94,7 @@ impl Engine {
 
     pub async fn call_tool(&mut self, step: &Step, call: ToolCall) -> Result<(), Pause> {
         let (started, catalog, environment) = (Instant::now(), &self.snapshot.catalog, self.row.environment_id);
-        let tool = catalog
-            .exposed_as(environment, &call.name)
-            .or_else(|| catalog.also_known_as(environment, &call.name).first().copied())
-            .cloned();
+        let tool = catalog.named(environment, OfferKind::Tool, &call.name).into_iter().next().cloned();
         let meaning = meaning_of(&call.arguments);
         let signature =
             hex_digest(format!("{} {meaning}", tool.as_ref().map_or(call.name.as_str(), |tool| &tool.full_name)));

@@ -18,8 +18,8 @@ pub struct Policies {
     pub all: BTreeMap<PolicyId, LivePolicy>,
     pub rules: BTreeMap<RuleId, policy_rule::Model>,
     pub bindings: BTreeMap<BindingId, policy_binding::Model>,
-    /// The enabled policies' rules for tools.
-    pub set: PolicySet,
+    /// The enabled policies' rules, by what they are for.
+    for_tools: PolicySet,
     for_prompts: PolicySet,
     for_resources: PolicySet,
 }
@@ -62,13 +62,13 @@ impl Policies {
         let enabled = all.values().filter(|policy| policy.row.enabled);
         let set_for =
             |kind| PolicySet::new(enabled.clone().flat_map(|policy| policy.placements(kind, catalog)).collect());
-        let (set, for_prompts, for_resources) =
+        let (for_tools, for_prompts, for_resources) =
             (set_for(OfferKind::Tool)?, set_for(OfferKind::Prompt)?, set_for(OfferKind::Resource)?);
-        Ok(Self { all, rules, bindings, set, for_prompts, for_resources })
+        Ok(Self { all, rules, bindings, for_tools, for_prompts, for_resources })
     }
 
     pub fn overrides(&self) -> Vec<Override> {
-        [&self.set, &self.for_prompts, &self.for_resources].into_iter().flat_map(PolicySet::overrides).collect()
+        [&self.for_tools, &self.for_prompts, &self.for_resources].into_iter().flat_map(PolicySet::overrides).collect()
     }
 }
 
@@ -77,7 +77,7 @@ impl Snapshot {
     pub(crate) fn rules_for(&self, kind: OfferKind, environment: EnvironmentId, facts: ToolFacts) -> ToolRules {
         let (policies, name) = (&self.policies, self.environment_name(environment));
         match kind {
-            OfferKind::Tool => policies.set.rules_for(environment, name, &facts),
+            OfferKind::Tool => policies.for_tools.rules_for(environment, name, &facts),
             OfferKind::Prompt => policies.for_prompts.rules_for(environment, name, &facts),
             OfferKind::Resource | OfferKind::ResourceTemplate => {
                 let folded = uri::folded(facts.name);

@@ -67,6 +67,7 @@ pub(super) enum Reach<'r> {
 
 impl Rule {
     /// A rule for tools.
+    #[cfg(test)]
     pub fn compile(id: RuleId, policy_name: &str, spec: &RuleSpec) -> Result<Self> {
         Self::compile_for(OfferKind::Tool, id, policy_name, spec)
     }
