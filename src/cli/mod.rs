@@ -1,4 +1,4 @@
-//! The command line. Every command but `serve` is a client of the REST API.
+//! The command line. A command that needs the running gateway is a client of its REST API.
 
 mod agents;
 mod approvals;
@@ -14,6 +14,7 @@ mod people;
 mod plans;
 mod upkeep;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -124,6 +125,8 @@ enum Command {
     RotateKey,
     /// Run one of the demo's MCP servers by itself, on standard input and output
     DemoServer(crate::demo::Options),
+    /// Print the script with which a shell completes these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -181,6 +184,7 @@ impl Cli {
             Command::Plan(command) => return command.run(target).await,
             Command::Costs(costs) => costs.run(&client().await?).await,
             Command::DemoServer(options) => options.run(),
+            Command::Completions { shell } => print_completions(shell),
             Command::Serve(options) => {
                 let DataFolder(folder) = target.data_folder()?;
                 let folder = if options.demo && target.data.is_none() {
@@ -209,6 +213,13 @@ impl Cli {
         }
         .map(|()| ExitCode::SUCCESS)
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    // Given the standard output itself, the generator would panic on a closed pipe.
+    let mut script = Vec::<u8>::new();
+    clap_complete::generate(shell, &mut Cli::command(), "gatehouse", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
 }
 
 impl Target {

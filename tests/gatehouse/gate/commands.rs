@@ -1,4 +1,4 @@
-//! `agent`, `key`, `call`, `explain`, `audit` and `login-link`.
+//! `agent`, `key`, `call`, `explain`, `audit`, `login-link` and `completions`.
 
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -156,4 +156,18 @@ async fn login_link_prints_a_new_link_each_time() {
 
     assert!(first.starts_with(&house.url) && !first.contains(char::is_whitespace), "{first}");
     assert_ne!(first, second);
+}
+
+#[tokio::test]
+async fn completions_need_no_server_and_no_data_folder() {
+    let home = tempfile::TempDir::new().unwrap();
+
+    for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
+        let script = Cli::new(home.path(), &["completions", shell]).await.ok();
+        assert_contains(&script, "login-link");
+        assert_contains(&script, "dry-run");
+    }
+
+    assert_contains(&Cli::new(home.path(), &["completions", "csh"]).await.error(), "powershell");
+    assert_eq!(home.path().read_dir().unwrap().count(), 0);
 }
