@@ -19,6 +19,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use client::Client;
 pub use configuration::ConfigurationFile;
@@ -130,8 +132,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::from_arg_matches(&without_empty_variables(Cli::command()).get_matches())
-        .unwrap_or_else(|error| error.exit());
+    let cli = read_arguments().unwrap_or_else(|error| error.exit());
     let runtime = server::telemetry::start_logging().and_then(|()| runtime());
     match runtime.and_then(|runtime| (runtime.block_on(cli.run()), runtime.shutdown_background()).0) {
         Ok(code) => code,
@@ -147,6 +148,22 @@ pub fn main() -> ExitCode {
             eprintln!("error: {}", output::printable(&format!("{error:#}")));
             ExitCode::FAILURE
         }
+    }
+}
+
+/// Before a command, an option of `serve` would be read and then have no effect, so it is refused.
+fn read_arguments() -> Result<Cli, clap::Error> {
+    let mut command = without_empty_variables(Cli::command());
+    let matches = command.get_matches_mut();
+    let typed_for_serve = command
+        .get_arguments()
+        .filter(|option| !option.is_global_set())
+        .find(|option| matches.value_source(option.get_id().as_str()) == Some(ValueSource::CommandLine))
+        .and_then(|option| option.get_long())
+        .map(str::to_owned);
+    match typed_for_serve.filter(|_| matches.subcommand().is_some()) {
+        Some(option) => Err(command.error(ErrorKind::ArgumentConflict, format!("--{option} goes after `serve`"))),
+        None => Cli::from_arg_matches(&matches),
     }
 }
 

@@ -171,3 +171,14 @@ async fn completions_need_no_server_and_no_data_folder() {
     assert_contains(&Cli::new(home.path(), &["completions", "csh"]).await.error(), "powershell");
     assert_eq!(home.path().read_dir().unwrap().count(), 0);
 }
+
+#[tokio::test]
+async fn an_option_of_serve_is_refused_before_a_command() {
+    let home = tempfile::TempDir::new().unwrap();
+
+    let serve = Cli::new(home.path(), &["--config", "start.yaml", "serve", "--listen", "127.0.0.1:0"]);
+    assert_contains(&serve.await.error(), "--config goes after `serve`");
+
+    let other = Cli::new(home.path(), &["--org", "acme", "completions", "bash"]);
+    other.env("GATEHOUSE_LISTEN", "127.0.0.1:0").await.ok();
+}
