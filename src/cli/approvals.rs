@@ -65,25 +65,21 @@ pub struct Verify {
 
 impl Command {
     pub async fn run(self, target: &Target) -> Result<ExitCode> {
-        if let Self::Verify(verify) = self {
-            return verify.run().map(|()| ExitCode::SUCCESS);
-        }
-        let client = &Client::connect(target).await?;
+        let client = || Client::connect(target);
         match self {
             Self::Execute { id, json } => {
-                return print_run(client.send(queue(client, Method::POST, &format!("/{id}/execute"))).await?, json)
-                    .await;
+                let client = client().await?;
+                let response = client.send(queue(&client, Method::POST, &format!("/{id}/execute"))).await?;
+                return print_run(response, json).await;
             }
-            Self::List { all, listing } => list(client, all, listing).await,
-            Self::Show { id } => show(&client.json(queue(client, Method::GET, &format!("/{id}"))).await?),
-            Self::Approve(ruling) => ruling.send(client, "approve").await,
-            Self::Reject(ruling) => ruling.send(client, "reject").await,
-            Self::Receipt { id } => {
-                match client.json(queue(client, Method::GET, &format!("/{id}"))).await?.at("receipt") {
-                    receipt if receipt.raw() == "null" => bail!("nobody has decided this request"),
-                    receipt => say!("{}", receipt.raw()),
-                }
-            }
+            Self::List { all, listing } => list(&client().await?, all, listing).await,
+            Self::Show { id } => show(&fetch(&client().await?, id).await?),
+            Self::Approve(ruling) => ruling.send(&client().await?, "approve").await,
+            Self::Reject(ruling) => ruling.send(&client().await?, "reject").await,
+            Self::Receipt { id } => match fetch(&client().await?, id).await?.at("receipt") {
+                receipt if receipt.raw() == "null" => bail!("nobody has decided this request"),
+                receipt => say!("{}", receipt.raw()),
+            },
             Self::Verify(verify) => verify.run(),
         }
         .map(|()| ExitCode::SUCCESS)
@@ -92,6 +88,10 @@ impl Command {
 
 fn queue(client: &Client, method: Method, path: &str) -> RequestBuilder {
     client.in_organization(client.request(method, &format!("/v1/approvals{path}")))
+}
+
+async fn fetch(client: &Client, id: uuid::Uuid) -> Result<Json> {
+    client.json(queue(client, Method::GET, &format!("/{id}"))).await
 }
 
 async fn list(client: &Client, all: bool, listing: Listing) -> Result<()> {

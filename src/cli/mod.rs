@@ -8,6 +8,7 @@ mod calls;
 mod client;
 mod configuration;
 mod connections;
+mod costs;
 mod output;
 mod oversight;
 mod people;
@@ -102,7 +103,7 @@ enum Command {
     #[command(subcommand, visible_alias = "plans")]
     Plan(plans::Command),
     /// Show what calls have cost
-    Costs(plans::Costs),
+    Costs(costs::Costs),
     /// Throw a kill switch, which holds for the next call
     Halt(oversight::Halt),
     /// Clear a kill switch
@@ -226,7 +227,7 @@ impl Cli {
             Command::Backup(backup) => backup.run(target).await,
             Command::Restore(restore) => restore.run(target).await,
             Command::Health => upkeep::health(&client().await?).await,
-            Command::RotateKey => people::rotate_key(&client().await?).await,
+            Command::RotateKey => upkeep::rotate_key(&client().await?).await,
         }
         .map(|()| ExitCode::SUCCESS)
     }

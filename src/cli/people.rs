@@ -1,4 +1,4 @@
-//! `key`, `invite`, `login-link` and `rotate-key`.
+//! `key`, `invite` and `login-link`.
 
 use anyhow::Result;
 use gatehouse_services::access::{KeyInput, Role};
@@ -71,9 +71,4 @@ impl LoginLink {
     pub async fn run(self, client: &Client) -> Result<()> {
         say!("{}", client.post("/auth/login-link", &json!({"email": self.reset})).await?.at("url"))
     }
-}
-
-pub async fn rotate_key(client: &Client) -> Result<()> {
-    let rotation = client.post("/master-key/rotate", &json!({})).await?;
-    say!("Encrypted {} secrets again. {}", rotation.at("reencrypted"), rotation.at("message"))
 }

@@ -1,4 +1,4 @@
-//! `backup`, `restore` and `health`.
+//! `backup`, `restore`, `health` and `rotate-key`.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ use gatehouse_services::installation::{self, Restored};
 use gatehouse_services::protocol::headers;
 use indicatif::HumanBytes;
 use reqwest::Method;
+use serde_json::json;
 
 use super::audit::progress_bar;
 use super::output::Json;
@@ -78,4 +79,9 @@ pub async fn health(client: &Client) -> Result<()> {
     let response = client.send(client.request(Method::GET, "/health/ready")).await?;
     let (is_ready, body) = (response.status().is_success(), response.json::<Json>().await?);
     if is_ready { say!("Ready.") } else { bail!("not ready: {}{}", body.text("status"), body.text("error")) }
+}
+
+pub async fn rotate_key(client: &Client) -> Result<()> {
+    let rotation = client.post("/master-key/rotate", &json!({})).await?;
+    say!("Encrypted {} secrets again. {}", rotation.at("reencrypted"), rotation.at("message"))
 }
