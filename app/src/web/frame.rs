@@ -9,7 +9,7 @@ use gatehouse_services::access::{Account, Caller, Environment, Organization, Rig
 use gatehouse_services::approvals::{ApprovalFilter, ApprovalStatus};
 use gatehouse_services::files::Document;
 use gatehouse_services::ids::OrganizationId;
-use gatehouse_services::paging::Paging;
+use gatehouse_services::paging::{Page, Paging};
 use gatehouse_services::resource::{Editable, Filter, Resource};
 use gatehouse_services::{Error, Gatehouse};
 use serde::Deserialize;
@@ -70,17 +70,9 @@ impl Frame {
     }
 
     /// All of the organization's objects that match, newest first.
-    pub async fn matching<R: Resource>(&self, filter: Filter) -> gatehouse_services::Result<Vec<R>> {
-        let (organization, mut all) = (Some(self.organization()?), Vec::new());
-        for page in 1.. {
-            let paging = Paging { page: Some(page), ..Self::MENU };
-            let page = self.house.list(&self.caller, organization, &filter, paging).await?;
-            all.extend(page.results);
-            if !page.has_more {
-                break;
-            }
-        }
-        Ok(all)
+    async fn matching<R: Resource>(&self, filter: Filter) -> gatehouse_services::Result<Vec<R>> {
+        let organization = Some(self.organization()?);
+        every_page(|paging| self.house.list::<R>(&self.caller, organization, &filter, paging)).await
     }
 
     pub async fn in_organization<R: Resource>(&self) -> gatehouse_services::Result<Vec<R>> {
@@ -134,6 +126,21 @@ impl FromRequestParts<Arc<Gatehouse>> for Frame {
         }
         Ok(Self { house: house.clone(), caller, token, account, organizations: organizations.into(), place, waiting })
     }
+}
+
+pub async fn every_page<T, F>(ask: impl Fn(Paging) -> F) -> gatehouse_services::Result<Vec<T>>
+where
+    F: Future<Output = gatehouse_services::Result<Page<T>>>,
+{
+    let mut all = Vec::new();
+    for number in 1.. {
+        let page = ask(Paging { page: Some(number), ..Frame::MENU }).await?;
+        all.extend(page.results);
+        if !page.has_more {
+            break;
+        }
+    }
+    Ok(all)
 }
 
 async fn find_place(house: &Gatehouse, caller: &Caller, wanted: Wanted) -> Result<Place> {

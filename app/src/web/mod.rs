@@ -15,7 +15,7 @@ pub use elsewhere::{LeadsElsewhere, depart, take_ticket};
 pub use error::{PageError, Result, sentence};
 pub use fields::{Fields, word};
 pub use form::{Fault, FormToken, NoFields, Posted};
-pub use frame::{Frame, Place};
+pub use frame::{Frame, Place, every_page};
 use gatehouse_services::Gatehouse;
 pub use headers::add_security_headers;
 pub use href::{Href, Params};

@@ -367,6 +367,25 @@ async fn a_session_is_no_credential_for_the_api_and_ends_with_the_password() {
     assert!(leads_to_sign_in(&browser.http.get("//account").await));
 }
 
+#[tokio::test]
+async fn an_agents_panel_shows_a_working_token_however_many_have_ended_since() {
+    let house = TestHouse::builder().open_to_bot().start().await;
+    let admin = house.admin();
+    let bot = admin.id_of("/agents", "bot").await;
+    let tokens = format!("/agents/{bot}/tokens");
+    admin.post(&tokens, json!({"name": "the first laptop"})).await.expect(201);
+    for _ in 0..101 {
+        let id = text(&admin.post(&tokens, "{}").await.expect(201)["token_info"]["jti"]);
+        admin.post(&format!("{tokens}/{id}/revoke"), "{}").await.expect(200);
+    }
+
+    let browser = Browser::signed_in(&house, &admin).await;
+    let page = browser.send(Method::GET, &format!("/agents?open={bot}"), "").await.body;
+
+    assert_contains(&page, "the first laptop");
+    assert_contains(&page, "And 1 older.");
+}
+
 fn leads_to_sign_in(reply: &Reply) -> bool {
     reply.header("location").is_some_and(|address| address.starts_with("/sign-in"))
 }

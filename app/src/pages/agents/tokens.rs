@@ -3,15 +3,16 @@
 use gatehouse_services::access::{Agent, Right, TokenInfo, TokenInput};
 use gatehouse_services::files::client_snippets;
 use gatehouse_services::ids::AgentId;
-use gatehouse_services::paging::Paging;
 use gatehouse_services::{Error, Result};
 use leptos::prelude::*;
 use secrecy::ExposeSecret;
 
 use crate::components::*;
-use crate::web::{Acted, Done, Next, Visit};
+use crate::web::{Acted, Done, Next, Visit, every_page};
 
 const MINUTES_A_DAY: u32 = 1440;
+/// Of the tokens that work, and of those that do not.
+const LISTED: usize = 100;
 
 pub async fn act(visit: &Visit) -> Acted {
     let (sent, agent) = (&visit.sent, visit.open_id()?);
@@ -51,8 +52,9 @@ pub async fn section_for(visit: &Visit, agent: &Agent) -> Result<Option<AnyView>
     if !visit.may(Right::ManageAccess) {
         return Ok(None);
     }
-    let tokens =
-        visit.house.list_tokens(&visit.caller, visit.organization()?, agent.id, Paging::default()).await?.results;
+    let organization = visit.organization()?;
+    // One that still works may be older than many that have ended.
+    let tokens = every_page(|paging| visit.house.list_tokens(&visit.caller, organization, agent.id, paging)).await?;
     let (active, ended): (Vec<_>, Vec<_>) =
         tokens.into_iter().partition(|token| !token.is_revoked && !token.is_expired);
     let lives = [("1", "A day"), ("30", "30 days"), ("90", "90 days"), ("", "A year")]
@@ -63,15 +65,20 @@ pub async fn section_for(visit: &Visit, agent: &Agent) -> Result<Option<AnyView>
         .example("laptop")
         .select("Good for", "days", lives, "")
         .submit("Issue a token");
-    let list = |tokens: Vec<TokenInfo>| bullets(tokens.into_iter().map(|token| line(visit, token)));
     Ok(Some(section(
         "Tokens",
         views![
-            if active.is_empty() { aside("It has no token that works.") } else { list(active) },
-            (!ended.is_empty()).then(|| folded("Revoked and expired", false, views![list(ended)])),
+            if active.is_empty() { aside("It has no token that works.") } else { list(visit, active) },
+            (!ended.is_empty()).then(|| folded("Revoked and expired", false, views![list(visit, ended)])),
             folded("New token", visit.verb() == "token.issue", views![form]),
         ],
     )))
+}
+
+fn list(visit: &Visit, tokens: Vec<TokenInfo>) -> AnyView {
+    let older = tokens.len().saturating_sub(LISTED);
+    let more = (older > 0).then(|| aside(format!("And {} older.", thousands(older))));
+    (bullets(tokens.into_iter().take(LISTED).map(|token| line(visit, token))), more).into_any()
 }
 
 fn line(visit: &Visit, token: TokenInfo) -> AnyView {
