@@ -386,6 +386,23 @@ async fn an_agents_panel_shows_a_working_token_however_many_have_ended_since() {
     assert_contains(&page, "And 1 older.");
 }
 
+#[tokio::test]
+async fn saving_a_connection_keeps_an_argument_of_several_lines() {
+    let house = TestHouse::empty().await;
+    let (admin, args) = (house.admin(), json!(["-c", "cd /srv\nexec server"]));
+    let id =
+        admin.create("/connections", json!({"name": "old", "command": "sh", "args": args, "enabled": false})).await;
+    let browser = Browser::signed_in(&house, &admin).await;
+    let save = async |typed: &str| {
+        let form = format!("do=connection.save&name=new&command=sh&args={typed}&form_token={}", browser.form_token);
+        browser.send(Method::POST, &format!("/connections?open={id}"), &form).await.expect(303);
+        admin.get(&format!("/connections/{id}")).await.expect(200)
+    };
+
+    assert_eq!(save("-c%0D%0Acd+/srv%0D%0Aexec+server").await["args"], args);
+    assert_eq!(save("-c%0D%0Aserver").await["args"], json!(["-c", "server"]));
+}
+
 fn leads_to_sign_in(reply: &Reply) -> bool {
     reply.header("location").is_some_and(|address| address.starts_with("/sign-in"))
 }

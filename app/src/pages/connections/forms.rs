@@ -97,8 +97,11 @@ pub async fn save(visit: &Visit) -> Acted {
         ..ConnectionInput::default()
     };
     let input = if sent.has("command") {
+        let (old, typed) = (visit.open::<Connection>().await?, sent.document("args"));
+        // The field cannot tell two arguments from one that has two lines, such as a script.
+        let is_edited = old.is_none_or(|old| old.args.join("\n") != typed);
         // Line by line as they stand, since an argument may be empty or end in a space.
-        let args = Some(sent.document("args").lines().map(Into::into).collect());
+        let args = is_edited.then(|| typed.lines().map(Into::into).collect());
         ConnectionInput {
             command: Some(sent.text("command")),
             args,
