@@ -50,6 +50,14 @@ test("an edge drawn on the canvas turns a denied call into an allowed one, and c
   assert.equal(await outcome("list_tools"), denied);
 });
 
+test("a wildcard lights the tools that it covers, and no others", async (t) => {
+  const page = await open(await asAdmin(t), `/designer?open=${READER}`);
+  const keys = (selector) => page.locator(selector).evaluateAll((all) => all.map((it) => it.dataset.node));
+  const covered = (await keys("a[data-type=tool]")).filter((key) => /\/agentxsuite_(list|get)_/.test(key));
+  assert.ok(covered.length > 1);
+  assert.deepEqual(await keys("a[data-type=tool].lit"), covered);
+});
+
 test("a refused edge says why", async (t) => {
   const page = await asAdmin(t);
   await drawEdge(page, "agent:prod/faraway", tool("list_runs"));

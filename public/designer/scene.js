@@ -46,13 +46,17 @@ export function load() {
       if (part instanceof SVGElement) parts.set(part.dataset.node ?? "", { key: part.dataset.node ?? "", element: part, card });
     }
   }
-  all("[data-edge]").forEach(readEdge);
+  const keys = [...parts.keys()];
+  all("[data-edge]").forEach((edge) => readEdge(edge, keys));
   frames = all("[data-group]");
   changes.dispatchEvent(new Event("load"));
 }
 
-/** @param {SVGElement} element */
-function readEdge(element) {
+/**
+ * @param {SVGElement} element
+ * @param {string[]} keys Of all parts, in their order. An edge gives the tools that it covers as ranges of these.
+ */
+function readEdge(element, keys) {
   const { edge: key = "", from = "", to = "", covers = "[]" } = element.dataset;
   const [start, end] = [parts.get(from), parts.get(to)];
   if (!start || !end) return;
@@ -64,7 +68,7 @@ function readEdge(element) {
     from: { part: start, offset: { x: x1 - start.card.x, y: y1 - start.card.y } },
     to: { part: end, offset: { x: x2 - end.card.x, y: y2 - end.card.y } },
     bend: bent - y1,
-    covers: JSON.parse(covers),
+    covers: /** @type {[number, number][]} */ (JSON.parse(covers)).flatMap((range) => keys.slice(...range)),
   };
   edges.set(key, edge);
   [start, end].forEach(({ card }) => card.edges.push(edge));

@@ -65,7 +65,7 @@ fn edges(graph: &Graph) -> Vec<AnyView> {
         let Point { x, y } = position(graph, card);
         Some(Point { x: if is_right { x + card.width() } else { x }, y: y + port.depth })
     };
-    let mut all = Vec::new();
+    let (links, mut all) = (places_of_links(graph), Vec::new());
     // Those with a tag come last, so that no other is drawn across it.
     let (tagged, plain): (Vec<_>, Vec<_>) =
         graph.edges.iter().partition(|it| it.label.is_some() || it.overruled.is_some());
@@ -74,9 +74,26 @@ fn edges(graph: &Graph) -> Vec<AnyView> {
         let bend = (2 * *drawn + 1 - *count) * SPREAD / 2;
         *drawn += 1;
         let ends = end(&it.from, it.kind != EdgeKind::Guards).zip(end(&it.to, false));
-        all.extend(ends.map(|(from, to)| edge(it, from, to, bend)));
+        all.extend(ends.map(|(from, to)| edge(it, from, to, bend, &links)));
     }
     all
+}
+
+/// The place of each node's link among all of them, in the order in which `card` draws them.
+fn places_of_links(graph: &Graph) -> HashMap<&str, usize> {
+    let mut keys = Vec::new();
+    for card in &graph.nodes {
+        keys.push(card.key.as_str());
+        keys.extend(card.rows.iter().filter(|row| row.kind == NodeKind::Tool).map(|row| row.key.as_str()));
+    }
+    keys.into_iter().enumerate().map(|(place, key)| (key, place)).collect()
+}
+
+/// The tools that an edge covers, as half-open ranges of those places. By key, each wildcard would repeat them all.
+fn covered_ranges(edge: &Edge, links: &HashMap<&str, usize>) -> Vec<[usize; 2]> {
+    let mut places: Vec<usize> = edge.covers.iter().filter_map(|key| links.get(key.as_str()).copied()).collect();
+    places.sort_unstable();
+    places.chunk_by(|one, next| *one + 1 == *next).filter_map(|run| Some([*run.first()?, *run.last()? + 1])).collect()
 }
 
 fn curve(from: Point, to: Point, bend: i32) -> String {
@@ -101,7 +118,7 @@ fn bracket(Point { x: x1, y: y1 }: Point, Point { x: x2, y: y2 }: Point) -> Stri
     format!("M{x1} {y1}H{corner}Q{trunk} {y1} {trunk} {top}V{bottom}Q{trunk} {y2} {corner} {y2}L{x2} {y2}")
 }
 
-fn edge(edge: &Edge, from: Point, to: Point, bend: i32) -> AnyView {
+fn edge(edge: &Edge, from: Point, to: Point, bend: i32, links: &HashMap<&str, usize>) -> AnyView {
     let curve = if edge.kind == EdgeKind::Guards { bracket(from, to) } else { curve(from, to, bend) };
     let status = look::of_edge(edge.kind);
     let overruled = edge
@@ -114,7 +131,7 @@ fn edge(edge: &Edge, from: Point, to: Point, bend: i32) -> AnyView {
     let tag = tag.map(|tag| view! { <g class=class transform=middle>{tag}</g> }.into_any());
     let parts = views![path("reach", curve.clone()), path("wire", curve), tag];
     let (key, from, to) = (edge.key.clone(), edge.from.clone(), edge.to.clone());
-    let covers = (!edge.covers.is_empty()).then(|| json::text(&edge.covers));
+    let covers = (!edge.covers.is_empty()).then(|| json::text(&covered_ranges(edge, links)));
     view! {
         <g class="edge" data-edge=key data-type=edge.kind.to_string() data-from=from data-to=to data-covers=covers aria-hidden="true">
             {parts}
