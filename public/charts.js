@@ -5,6 +5,9 @@ const COLOURS = 6;
 /** A name may take this share of a chart's width, at about this many pixels a character. */
 const [NAME_SHARE, CHARACTER_PIXELS] = [0.45, 7];
 
+const compact = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 }).format;
+const whole = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 }).format;
+
 /**
  * The part of ECharts that is used here.
  * @typedef {{ setOption(option: object): void, resize(): void, dispose(): void }} Chart
@@ -39,20 +42,17 @@ function load() {
  */
 function draw(echarts, element) {
   const isMoney = "dollars" in element.dataset;
-  const style = isMoney ? { style: /** @type {const} */ ("currency"), currency: "USD" } : {};
-  const tick = new Intl.NumberFormat("en-US", { ...style, notation: "compact", maximumSignificantDigits: 3 }).format;
-  const precise = new Intl.NumberFormat("en-US", { ...style, maximumFractionDigits: isMoney ? 4 : 0 }).format;
-  const chart = echarts.init(element, theme(element, tick, precise));
+  const chart = echarts.init(element, theme(element, isMoney));
   chart.setOption({ ...JSON.parse(element.dataset.chart ?? "{}"), animation: false });
   return chart;
 }
 
 /**
  * @param {HTMLElement} element
- * @param {(value: number) => string} tick
- * @param {(value: number) => string} precise
+ * @param {boolean} isMoney
  */
-function theme(element, tick, precise) {
+function theme(element, isMoney) {
+  const [tick, precise] = isMoney ? [dollarTick, (/** @type {number} */ value) => dollars(value, 2, 4)] : [compact, whole];
   // A canvas cannot read a variable, nor choose between its light and its dark value.
   const colour = (/** @type {string} */ name) => {
     element.style.color = `var(--${name})`;
@@ -66,7 +66,7 @@ function theme(element, tick, precise) {
     textStyle: { fontFamily: getComputedStyle(element).fontFamily },
     legend: { textStyle: text, icon: "circle", itemWidth: 8, itemHeight: 8, itemGap: 16, padding: [4, 0] },
     categoryAxis: { ...bare, axisLabel: { ...text, hideOverlap: true, formatter: label } },
-    valueAxis: { ...bare, splitLine: line, axisLabel: { ...text, hideOverlap: true, formatter: tick } },
+    valueAxis: { ...bare, minInterval: isMoney ? 0 : 1, splitLine: line, axisLabel: { ...text, hideOverlap: true, formatter: tick } },
     bar: { barMaxWidth: 22, barCategoryGap: "30%" },
     pie: { minShowLabelAngle: 10, label: { ...text, lineHeight: 16 }, itemStyle: { borderColor: colour("surface"), borderWidth: 2 } },
     tooltip: {
@@ -80,6 +80,26 @@ function theme(element, tick, precise) {
       axisPointer: { type: "none" },
     },
   };
+}
+
+/**
+ * The ticks of an axis share their decimals: none, cents, or as many as the step between them has.
+ * @param {number} value
+ * @param {number} place The axis begins at zero, so the value is this many steps.
+ */
+function dollarTick(value, place) {
+  const step = place > 0 ? value / place : 1;
+  const power = Number(step.toExponential(0).split("e")[1]);
+  return dollars(value, power < 0 ? Math.max(2, -power) : 0);
+}
+
+/**
+ * @param {number} value
+ * @param {number} minimumFractionDigits
+ * @param {number} [maximumFractionDigits]
+ */
+function dollars(value, minimumFractionDigits, maximumFractionDigits = minimumFractionDigits) {
+  return value.toLocaleString("en-US", { style: "currency", currency: "USD", minimumFractionDigits, maximumFractionDigits });
 }
 
 /**

@@ -47,6 +47,21 @@ test("the charts draw the table's figures, for each period and grouping", async 
   }
 });
 
+test("the amounts along an axis have the same decimals", async (t) => {
+  const page = await dashboard.asSuperuser(t);
+  await page.goto("/costs");
+  await page.locator("canvas").first().waitFor();
+  const ticksUpTo = (top) =>
+    page.locator(".chart").first().evaluate((element, top) => {
+      const chart = echarts.getInstanceByDom(element);
+      chart.setOption({ series: [{ type: "bar", data: [top] }] }, { replaceMerge: "series" });
+      return chart.getZr().storage.getDisplayList(true).map(({ style }) => style.text).filter((text) => text?.startsWith("$")).join(" ");
+    }, top);
+  assert.equal(await ticksUpTo(2.4), "$0 $0.50 $1.00 $1.50 $2.00 $2.50");
+  assert.equal(await ticksUpTo(0.024), "$0 $0.005 $0.010 $0.015 $0.020 $0.025");
+  assert.equal(await ticksUpTo(2400), "$0 $500 $1,000 $1,500 $2,000 $2,500");
+});
+
 test("an unpriced model offers to add its price, and a total leads to the entries that sum to it", async (t) => {
   const page = await dashboard.asSuperuser(t);
   await page.goto("/costs?by=model");
