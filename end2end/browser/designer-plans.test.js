@@ -70,3 +70,23 @@ test("a plan is edited on the canvas, and publishing keeps its author's prose", 
   await answer(page, "Publish");
   assert.equal(await sourceShown(page), PLAN.replace("1.0.0", "2.1.0"));
 });
+
+test("leaving asks first only while it would lose a draft", async (t) => {
+  const { results: [latest] } = await api("/plans");
+  const page = await open(await dashboard.asSuperuser(t, WIDE), `/designer/plans/${latest.id}`);
+  const leave = (from) => from.getByRole("link", { name: "Agents", exact: true });
+  await page.getByRole("link", { name: "New step" }).click();
+  await answer(page, "Add step", { Name: "draft", Instructions: "Not yet." });
+  const address = page.url();
+
+  const asked = page.waitForEvent("dialog").then((dialog) => dialog.dismiss().then(() => dialog.type()));
+  await leave(page).click({ noWaitAfter: true });
+  assert.deepEqual([await asked, page.url()], ["beforeunload", address]);
+
+  await page.getByRole("link", { name: "Discard" }).click();
+  await settled(page);
+  for (const carefree of [page, await open(await dashboard.asSuperuser(t, WIDE), address)]) {
+    carefree.on("dialog", (dialog) => dialog.dismiss());
+    await follow(leave(carefree));
+  }
+});

@@ -81,12 +81,21 @@ function nameGroupButton() {
   if (button instanceof HTMLElement) Object.assign(button, { ariaLabel: word, title: `${word} (G)` });
 }
 
+/**
+ * A draft lives only in the address. One that came by a link, and was not edited here, is still in that link.
+ * @param {BeforeUnloadEvent} event
+ */
+function guardDraft(event) {
+  if (new URLSearchParams(location.search).has("draft") && history.next("undo")) event.preventDefault();
+}
+
 minimap.start();
 pointer.start();
 keyboard.start(run);
 searchAsTyped();
 document.addEventListener("click", onClick);
 document.addEventListener("submit", onSubmit);
+addEventListener("beforeunload", guardDraft);
 selection.changes.addEventListener("change", nameGroupButton);
 
 root.classList.add("ready");
