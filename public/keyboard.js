@@ -42,11 +42,20 @@ function stepBack(isTyping) {
   }
 }
 
-/** Whether leaving the panel would lose something that was typed there, or that it shows only once. */
+/** Whether leaving the panel would lose something that was entered there, or that it shows only once. */
 function isUnsaved() {
-  const fields = [...document.querySelectorAll("input"), ...document.querySelectorAll("textarea")];
-  const isChanged = fields.some((field) => field.closest(".panel") && field.type !== "checkbox" && field.value !== field.defaultValue);
-  return isChanged || document.querySelector(".panel .answer, .panel [aria-invalid]") !== null;
+  const fields = [...document.querySelectorAll(".panel :is(input, textarea, select)")];
+  return fields.some(isChanged) || document.querySelector(".panel .answer, .panel [aria-invalid]") !== null;
+}
+
+/** @param {Element} field */
+function isChanged(field) {
+  if (field instanceof HTMLSelectElement) {
+    const options = [...field.options];
+    return field.selectedOptions[0] !== (options.find((option) => option.defaultSelected) ?? options[0]);
+  }
+  if (field instanceof HTMLInputElement && field.type === "checkbox") return field.checked !== field.defaultChecked;
+  return (field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement) && field.value !== field.defaultValue;
 }
 
 /**

@@ -73,6 +73,25 @@ test("a run's id is copied, and Escape closes the panel", async (t) => {
   await panel(page).waitFor({ state: "detached" });
 });
 
+test("Escape leaves a panel open while a choice or a tick in it is unsaved", async (t) => {
+  const page = await dashboard.asSuperuser(t);
+  const closesOnEscape = () =>
+    page.evaluate(() => {
+      let isClosed = false;
+      document.querySelector("[data-on-escape]").click = () => (isClosed = true);
+      document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "Escape", bubbles: true }));
+      return isClosed;
+    });
+  await page.goto("/providers?new=provider");
+  assert.equal(await closesOnEscape(), true);
+  await page.getByLabel("API", { exact: true }).selectOption("simulated");
+  assert.equal(await closesOnEscape(), false);
+
+  await page.goto("/policies?new=policy");
+  await panel(page).getByRole("checkbox").check();
+  assert.equal(await closesOnEscape(), false);
+});
+
 test("a viewer sees the call but not its arguments or result", async (t) => {
   const page = await atCalls(dashboard.asNewMember(t, "grace@example.com", "viewer"));
   await open(page, "Failed");
