@@ -18,9 +18,10 @@ export async function keepLive() {
     if (document.hidden) continue;
     // While the server restarts, there is nothing to do but try again.
     const response = await fetch(address, { redirect: "manual" }).catch(() => null);
-    if (response && !response.ok && response.status < 500) return;
     const beat = response?.ok ? await response.json().catch(() => null) : null;
     document.documentElement.toggleAttribute("data-offline", !beat);
+    // A refusal will not pass: the session or the membership has ended.
+    if (response && !response.ok && response.status < 500) return;
     if (!beat) continue;
     showWaiting(beat.waiting);
     if (beat.pulse === shown && ++quiet < QUIET_BEATS) continue;

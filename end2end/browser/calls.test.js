@@ -92,6 +92,13 @@ test("Escape leaves a panel open while a choice or a tick in it is unsaved", asy
   assert.equal(await closesOnEscape(), false);
 });
 
+test("a page stops saying that it is live when its session ends", async (t) => {
+  const page = await dashboard.asSuperuser(t);
+  await page.goto("/calls");
+  await page.context().clearCookies();
+  await page.locator("html[data-offline]").waitFor();
+});
+
 test("a viewer sees the call but not its arguments or result", async (t) => {
   const page = await atCalls(dashboard.asNewMember(t, "grace@example.com", "viewer"));
   await open(page, "Failed");
