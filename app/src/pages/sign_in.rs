@@ -2,8 +2,8 @@
 
 use axum::extract::Path;
 use axum::response::{IntoResponse, Redirect, Response};
-use gatehouse_services::Error;
 use gatehouse_services::oauth::Callback;
+use gatehouse_services::{Error, Gatehouse};
 use leptos::prelude::*;
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -77,15 +77,16 @@ pub async fn from_provider(visitor: Visitor, cookies: Cookies, Params(callback):
 }
 
 fn failed_at_provider(visitor: Visitor, onward: Onward, error: Error) -> Result {
-    if provider_of(&visitor).is_none() {
+    if provider_host(&visitor.house).is_none() {
         return Ok(Redirect::from(Href::to("/sign-in").maybe("next", onward.next)).into_response());
     }
     let error = if let Error::Upstream(why) = error { Error::Unauthenticated(why) } else { error };
     Ok(page(visitor, onward, String::new(), &Fault::of(error)?))
 }
 
-fn provider_of(visitor: &Visitor) -> Option<String> {
-    visitor.house.settings.identity_provider.as_ref()?.sign_in_host()
+/// `None` unless people may sign in through an identity provider.
+pub fn provider_host(house: &Gatehouse) -> Option<String> {
+    house.settings.identity_provider.as_ref()?.sign_in_host()
 }
 
 pub async fn sign_out(visitor: Visitor, Params(onward): Params<Onward>, form: Result<Posted<NoFields>>) -> Result {
@@ -100,7 +101,7 @@ pub async fn sign_out(visitor: Visitor, Params(onward): Params<Onward>, form: Re
 fn page(visitor: Visitor, onward: Onward, email: String, fault: &Fault) -> Response {
     let (message, has_email) = (fault.apart_from(&[]), !email.is_empty());
     let is_signed_in = visitor.caller.is_some();
-    let by_provider = provider_of(&visitor).map(|host| {
+    let by_provider = provider_host(&visitor.house).map(|host| {
         let href = String::from(Href::to("/oidc/sign-in").maybe("next", onward.next.as_ref()));
         view! { <a class="button" href=href>{format!("Continue with {host}")}</a> }
     });

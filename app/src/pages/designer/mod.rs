@@ -13,14 +13,13 @@ mod scene;
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_DISPOSITION;
 use axum::response::{Html, IntoResponse};
-use axum::routing::get;
-use axum::{Json, Router};
+use gatehouse_services::Error;
 use gatehouse_services::access::Right;
 use gatehouse_services::designer::{Draft, Graph, PlanDesign, Sieve};
-use gatehouse_services::{Error, Gatehouse};
 use leptos::prelude::*;
 use serde::Deserialize;
 
@@ -28,10 +27,6 @@ use crate::components::{Destination, views};
 use crate::web::{Fields, Reply, Result, Visit, then};
 
 const PLANS: &str = "/designer/plans/";
-
-pub fn routes() -> Router<Arc<Gatehouse>> {
-    Router::new().route("/designer", get(show).post(post)).route("/designer/plans/{id}", get(show).post(post))
-}
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -54,7 +49,7 @@ struct Stage {
     may_edit: bool,
 }
 
-async fn post(visit: Visit) -> Result {
+pub async fn post(visit: Visit) -> Result {
     if visit.verb() != "layout" {
         return then(act::act, show)(visit).await;
     }
@@ -64,7 +59,7 @@ async fn post(visit: Visit) -> Result {
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
-async fn show(asked: Visit) -> Result {
+pub async fn show(asked: Visit) -> Result {
     let only = asked.query.choice::<Only>("only")?;
     let mut stage = Stage::load(&asked).await?;
     if only == Some(Only::Arranged) {

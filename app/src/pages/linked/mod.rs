@@ -1,39 +1,25 @@
 //! What a person has linked to their account: the clients that act for them, their accounts at upstream
 //! servers, and the identity provider.
 
-mod servers;
+pub mod servers;
 
-use std::sync::Arc;
-
-use axum::Router;
 use axum::extract::Path;
 use axum::response::{IntoResponse, Redirect, Response};
-use axum::routing::{get, post};
-use gatehouse_services::Gatehouse;
 use gatehouse_services::oauth::Grant;
 use leptos::prelude::*;
 use tower_cookies::Cookies;
 
-use super::{consent, sign_in};
+use super::sign_in::provider_host;
 use crate::components::{Destination, Form, Layout, Moment, Notice, Section, Tone, Visible, copyable};
 use crate::web::{Fault, Frame, LeadsElsewhere, NoFields, PageError, Posted, Result, depart, render};
 
-/// Every page that has to do with OAuth.
-pub fn routes() -> Router<Arc<Gatehouse>> {
-    Router::new()
-        .route("/linked", get(show))
-        .route("/linked/clients/{id}/revoke", post(revoke))
-        .route("/linked/provider", post(link_provider))
-        .route("/linked/servers/{id}/connect", get(async |frame: Frame| back(&frame)).post(servers::connect))
-        .route("/linked/servers/{id}/callback", get(servers::arrive))
-        .route("/linked/servers/{id}/disconnect", post(servers::disconnect))
-        .route("/oauth/authorize", get(consent::show).post(consent::answer))
-        .route("/oidc/sign-in", get(sign_in::to_provider))
-        .route("/oidc/callback", get(sign_in::from_provider))
+pub async fn show(frame: Frame) -> Result {
+    page(frame, &Fault::default()).await
 }
 
-async fn show(frame: Frame) -> Result {
-    page(frame, &Fault::default()).await
+/// A refused connection leaves the form's address in the browser's history.
+pub async fn return_to_list(frame: Frame) -> Response {
+    back(&frame)
 }
 
 async fn page(frame: Frame, fault: &Fault) -> Result {
@@ -52,13 +38,13 @@ async fn page(frame: Frame, fault: &Fault) -> Result {
     }))))
 }
 
-async fn revoke(frame: Frame, Path(id): Path<String>, _: Posted<NoFields>) -> Result {
+pub async fn revoke(frame: Frame, Path(id): Path<String>, _: Posted<NoFields>) -> Result {
     frame.house.revoke_grant(&frame.caller, parse_id(&id)?).await?;
     Ok(back(&frame))
 }
 
-async fn link_provider(frame: Frame, cookies: Cookies, _: Posted<NoFields>) -> Result {
-    if provider_host(&frame).is_none() {
+pub async fn link_provider(frame: Frame, cookies: Cookies, _: Posted<NoFields>) -> Result {
+    if provider_host(&frame.house).is_none() {
         return Ok(back(&frame));
     }
     let next = frame.href(Destination::Linked.path()).into();
@@ -71,10 +57,6 @@ fn parse_id<T: std::str::FromStr>(id: &str) -> Result<T> {
 
 fn back(frame: &Frame) -> Response {
     Redirect::from(frame.href(Destination::Linked.path())).into_response()
-}
-
-fn provider_host(frame: &Frame) -> Option<String> {
-    frame.house.settings.identity_provider.as_ref()?.sign_in_host()
 }
 
 fn clients(frame: &Frame, grants: Vec<Grant>) -> AnyView {
@@ -110,7 +92,7 @@ fn client(frame: &Frame, grant: Grant) -> AnyView {
 }
 
 fn provider(frame: &Frame, is_linked: bool) -> Option<AnyView> {
-    let (host, action, token) = (provider_host(frame)?, frame.href("/linked/provider"), frame.token.clone());
+    let (host, action, token) = (provider_host(&frame.house)?, frame.href("/linked/provider"), frame.token.clone());
     let state =
         if is_linked { "You sign in through it." } else { "Once it is linked, your groups there set your roles here." };
     let button = (!is_linked).then(|| view! { <Form action token><button>"Link"</button></Form> });
