@@ -199,3 +199,9 @@ test("a role sees only the controls that it may use", async (t) => {
   assert.deepEqual(await buttons("analyst", "/agents", "reader"), []);
   assert.equal(await people.viewer.getByRole("link", { name: "Audit log" }).count(), 0);
 });
+
+test("the tools to price are in the order of their names", async (t) => {
+  const names = await (await at(t, "/prices?new=tool")).getByLabel("Tool", { exact: true }).locator("option").allTextContents();
+  assert.ok(names.length > 1);
+  assert.deepEqual(names, names.toSorted());
+});

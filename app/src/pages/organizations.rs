@@ -87,16 +87,15 @@ pub async fn show(visit: Visit) -> Result {
         Row::to(page_of(organization), views![text(&organization.name), state, role, moment(organization.created_at)])
     });
     let content = match visit.organizations.is_empty() {
-        true => empty(
-            Glyph::User,
-            "You belong to no organization",
-            "Ask an admin for an invitation, then open its link.",
-            None,
-        ),
+        true => none_yet(),
         false => table("Organizations", COLUMNS, rows),
     };
     let new = may_found.then(|| new_link(visit.creating("organization"), "New organization"));
     visit.page(Destination::Organizations).tool(new).panel(panel).show(content)
+}
+
+pub fn none_yet() -> AnyView {
+    empty(Glyph::User, "You belong to no organization", "Ask an admin for an invitation, then open its link.", None)
 }
 
 fn panel(visit: &Visit, organization: &Organization) -> AnyView {

@@ -8,7 +8,7 @@ use gatehouse_services::costs::{CostFilter, CostSummary, Dimension};
 use gatehouse_services::paging::Paging;
 use leptos::prelude::*;
 
-use super::{calls, costs};
+use super::{calls, costs, organizations, statuses};
 use crate::components::*;
 use crate::web::{Href, Result, Visit};
 
@@ -19,12 +19,7 @@ pub async fn show(visit: Visit) -> Result {
     let Ok(environment) = visit.environment() else {
         let content = match visit.place {
             Some(_) => empty(Glyph::Layers, "No environment yet", "An admin adds one under Settings.", None),
-            None => empty(
-                Glyph::User,
-                "You belong to no organization",
-                "Ask an admin for an invitation, then open its link.",
-                None,
-            ),
+            None => organizations::none_yet(),
         };
         return visit.page(Destination::Overview).show(content);
     };
@@ -91,12 +86,12 @@ fn attention(visit: &Visit, connections: &[Connection], agents: &[Agent]) -> Opt
         if connection.held_tool_count > 0 {
             let words = format!("{} of {name} changed or new", counted(connection.held_tool_count, ["tool", "tools"]));
             let held = Destination::Tools.href(visit).with("connection", connection.id).with("state", "held");
-            matters.push((Status { word: "Held", glyph: Glyph::Alert, tone: Tone::Warning }, words, held));
+            matters.push((statuses::HELD, words, held));
         }
     }
     for agent in agents.iter().filter(|agent| agent.halted.is_some()) {
         let words = format!("The agent {} makes no calls", agent.name);
-        matters.push((super::statuses::HALTED, words, Destination::Agents.opening(visit, agent.id)));
+        matters.push((statuses::HALTED, words, Destination::Agents.opening(visit, agent.id)));
     }
     let rows: Vec<_> =
         matters.into_iter().map(|(status, words, href)| Row::to(href, views![badge(status), text(words)])).collect();

@@ -2,7 +2,6 @@
 
 use gatehouse_services::Error;
 use gatehouse_services::access::Right;
-use gatehouse_services::catalog::Tool;
 use gatehouse_services::costs::{Money, Price, PriceInput, list_prices};
 use gatehouse_services::time::Time;
 use jiff::tz::Offset;
@@ -66,8 +65,8 @@ pub async fn show(visit: Visit) -> Result {
             ))
         }
         (_, "tool") if may_edit => {
-            let tools = visit.in_environment::<Tool>().await?.into_iter().map(|tool| super::tools::full_name(&tool));
-            Some(visit.panel("New price for a tool", views![finish(tool_form(&visit, tools.collect(), None), true)]))
+            let tools = super::tools::tool_names(&visit).await?;
+            Some(visit.panel("New price for a tool", views![finish(tool_form(&visit, tools, None), true)]))
         }
         _ => None,
     };

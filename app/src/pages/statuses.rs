@@ -11,6 +11,9 @@ use crate::components::{Glyph, Status, Tone};
 pub const ACTIVE: Status = Status { word: "Active", glyph: Glyph::Check, tone: Tone::Good };
 pub const OFF: Status = Status { word: "Off", glyph: Glyph::Minus, tone: Tone::Neutral };
 pub const HALTED: Status = Status { word: "Halted", glyph: Glyph::Ban, tone: Tone::Bad };
+pub const HELD: Status = Status { word: "Held", glyph: Glyph::Alert, tone: Tone::Warning };
+/// The decision rests on a call's arguments, on a condition or on the budget.
+pub const DEPENDS: Status = Status { word: "Depends", glyph: Glyph::Question, tone: Tone::Active };
 
 pub fn switched(is_enabled: bool, is_halted: bool) -> Status {
     match (is_enabled, is_halted) {
@@ -96,7 +99,7 @@ impl From<&Tool> for Status {
     fn from(tool: &Tool) -> Self {
         let (word, glyph, tone) = match tool.sync_status {
             SyncStatus::Stale => ("Not offered", Glyph::Minus, Tone::Neutral),
-            _ if tool.held => ("Held", Glyph::Alert, Tone::Warning),
+            _ if tool.held => return HELD,
             _ if !tool.enabled => return OFF,
             SyncStatus::Failed => ("Unreachable", Glyph::Cross, Tone::Bad),
             SyncStatus::Synced if !tool.findings.is_empty() => ("Flagged", Glyph::Alert, Tone::Warning),

@@ -26,8 +26,16 @@ const LABELS: [(Label, &str); 3] = [
     (Label::Outbound, "Outbound: its arguments can reach a stranger"),
 ];
 
-pub fn full_name(tool: &Tool) -> String {
+fn full_name(tool: &Tool) -> String {
     format!("{}/{}", tool.connection.name, tool.name)
+}
+
+/// The choices of a tool in this environment, by their full names.
+pub async fn tool_names(visit: &Visit) -> gatehouse_services::Result<Vec<String>> {
+    let listed = visit.in_environment::<Tool>().await?;
+    let mut names: Vec<_> = listed.iter().filter(|tool| tool.kind == OfferKind::Tool).map(full_name).collect();
+    names.sort();
+    Ok(names)
 }
 
 pub async fn act(visit: Visit) -> Acted {

@@ -7,13 +7,12 @@ use gatehouse_services::policy::Effect;
 use leptos::prelude::*;
 
 use crate::components::*;
+use crate::pages::statuses;
 use crate::web::Visit;
 
 const TITLE: &str = "What it can do";
 const COLUMNS: &[Column] = &[Column("Tool", "lead wide"), Column("Decision", "status")];
 const LISTED: usize = 200;
-/// The gate lists the tool, yet refuses a call with no arguments.
-const IT_DEPENDS: Status = Status { word: "Depends", glyph: Glyph::Question, tone: Tone::Active };
 
 pub async fn section_for(visit: &Visit, agent: &Agent) -> Result<Option<AnyView>> {
     if !visit.may(Right::Explain) || !agent.enabled {
@@ -42,7 +41,8 @@ pub async fn section_for(visit: &Visit, agent: &Agent) -> Result<Option<AnyView>
 fn list(visit: &Visit, tools: Vec<Explanation>) -> AnyView {
     let more = tools.len().checked_sub(LISTED + 1).map(|more| aside(format!("And {} more.", thousands(more + 1))));
     let rows = tools.into_iter().take(LISTED).map(|Explanation { decision, reason, rule, tool, listed, .. }| {
-        let status = if listed && decision == Effect::Deny { IT_DEPENDS } else { decision.into() };
+        // The gate lists such a tool, yet refuses a call with no arguments.
+        let status = if listed && decision == Effect::Deny { statuses::DEPENDS } else { decision.into() };
         let cells = views![view! { <span title=reason>{text_or_dash(tool)}</span> }, badge(status)];
         match rule {
             Some(rule) => Row::to(Destination::Policies.href(visit).with("rule", rule), cells),

@@ -4,6 +4,7 @@ use gatehouse_services::designer::{EdgeKind, Flag, Node, NodeKind, Verdict};
 use leptos::prelude::*;
 
 use crate::components::{Glyph, Status, Tone};
+use crate::pages::statuses;
 
 // Icons that only the designer has, on the same grid as the others.
 pub const ARRANGE: &str =
@@ -50,10 +51,10 @@ pub fn emblem(node: &Node) -> &'static str {
 
 pub fn of_flag(flag: Flag) -> Status {
     let (word, glyph, tone) = match flag {
-        Flag::Off => ("Off", Glyph::Minus, Tone::Neutral),
-        Flag::Halted => ("Halted", Glyph::Ban, Tone::Bad),
+        Flag::Off => return statuses::OFF,
+        Flag::Halted => return statuses::HALTED,
         Flag::Failing => ("Failing", Glyph::Alert, Tone::Bad),
-        Flag::Held => ("Held", Glyph::Clock, Tone::Warning),
+        Flag::Held => return statuses::HELD,
         Flag::Invalid => ("Invalid", Glyph::Alert, Tone::Bad),
     };
     Status { word, glyph, tone }
@@ -80,7 +81,7 @@ pub fn of_verdict(verdict: Verdict) -> Status {
         Verdict::Allow => ("Allowed", Glyph::Check, Tone::Good),
         Verdict::Approve => ("Needs approval", Glyph::Clock, Tone::Warning),
         Verdict::Deny => ("Denied", Glyph::Ban, Tone::Bad),
-        Verdict::Depends => ("Depends", Glyph::Question, Tone::Active),
+        Verdict::Depends => return statuses::DEPENDS,
     };
     Status { word, glyph, tone }
 }

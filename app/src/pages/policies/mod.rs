@@ -5,8 +5,6 @@ mod replay;
 
 use axum::response::{IntoResponse, Redirect};
 use gatehouse_services::access::Right;
-use gatehouse_services::catalog::Tool;
-
 use gatehouse_services::files::{Document, PolicySpec};
 use gatehouse_services::plans::PlanVersion;
 use gatehouse_services::policies::Policy;
@@ -128,8 +126,7 @@ fn covered(spec: &PolicySpec) -> String {
 
 async fn question(visit: &Visit) -> Result<AnyView> {
     let callers = trial::callers(visit, Right::Explain).await?;
-    let mut tools: Vec<_> = visit.in_environment::<Tool>().await?.iter().map(tools::full_name).collect();
-    tools.sort();
+    let tools = tools::tool_names(visit).await?;
     let first = callers.first().map(|(id, _)| id.clone()).unwrap_or_default();
     let form = visit
         .form("policy.explain")
