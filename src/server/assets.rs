@@ -29,27 +29,24 @@ const STYLESHEET: &str = concat!(
     include_str!("../../style/designer.css"),
 );
 
-/// The address and the text of each of the designer's modules.
-macro_rules! designer {
+/// The address and the text of each of these modules in `public/`.
+macro_rules! scripts {
     ($($name:literal)*) => {
-        [$((concat!("/assets/designer/", $name, ".js"), include_str!(concat!("../../public/designer/", $name, ".js")))),*]
+        &[$((concat!("/assets/", $name, ".js"), include_str!(concat!("../../public/", $name, ".js")))),*]
     };
 }
 
-const DESIGNER: [(&str, &str); 12] = designer! {
-    "camera" "dom" "editor" "export" "history" "keyboard" "main" "minimap" "pointer" "scene" "selection" "server"
+const SCRIPTS: &[(&str, &str)] = scripts! {
+    "gatehouse" "charts" "conveniences" "keyboard" "live"
+    "designer/camera" "designer/dom" "designer/editor" "designer/export" "designer/history" "designer/keyboard"
+    "designer/main" "designer/minimap" "designer/pointer" "designer/scene" "designer/selection" "designer/server"
 };
 
 pub fn router() -> Router {
-    DESIGNER
-        .into_iter()
-        .fold(Router::new(), |router, (path, script)| router.route(path, file(JAVASCRIPT, REVALIDATE, script)))
+    SCRIPTS
+        .iter()
+        .fold(Router::new(), |router, &(path, script)| router.route(path, file(JAVASCRIPT, REVALIDATE, script)))
         .route("/assets/gatehouse.css", file(CSS, REVALIDATE, STYLESHEET))
-        .route("/assets/gatehouse.js", file(JAVASCRIPT, REVALIDATE, include_str!("../../public/gatehouse.js")))
-        .route("/assets/charts.js", file(JAVASCRIPT, REVALIDATE, include_str!("../../public/charts.js")))
-        .route("/assets/conveniences.js", file(JAVASCRIPT, REVALIDATE, include_str!("../../public/conveniences.js")))
-        .route("/assets/keyboard.js", file(JAVASCRIPT, REVALIDATE, include_str!("../../public/keyboard.js")))
-        .route("/assets/live.js", file(JAVASCRIPT, REVALIDATE, include_str!("../../public/live.js")))
         .route("/assets/icon.svg", file(SVG, REVALIDATE, include_str!("../../public/icon.svg")))
         .route(&format!("/assets/{}", gatehouse_echarts::FILE_NAME), file(JAVASCRIPT, KEEP, gatehouse_echarts::SCRIPT))
 }

@@ -5,20 +5,16 @@ use leptos::prelude::*;
 use super::{Glyph, Icon, Prose, button_link};
 use crate::web::Visit;
 
-#[component]
-pub fn EmptyState(glyph: Glyph, title: &'static str, children: Children) -> impl IntoView {
+pub fn empty(glyph: Glyph, title: &'static str, advice: &'static str, next: Option<AnyView>) -> AnyView {
     view! {
         <div class="empty">
             <span class="emblem"><Icon glyph /></span>
             <h2>{title}</h2>
-            {children()}
+            <div class="muted"><Prose text=advice /></div>
+            {next}
         </div>
     }
     .into_any()
-}
-
-pub fn empty(glyph: Glyph, title: &'static str, advice: &'static str, next: Option<AnyView>) -> AnyView {
-    view! { <EmptyState glyph title><div class="muted"><Prose text=advice /></div>{next}</EmptyState> }.into_any()
 }
 
 pub fn no_match(visit: &Visit, glyph: Glyph) -> AnyView {

@@ -5,8 +5,8 @@ use leptos::prelude::*;
 
 use super::Visible;
 
-#[component]
-pub fn JsonBlock(#[prop(into)] json: String) -> impl IntoView {
+pub fn json_block(json: impl Into<String>) -> AnyView {
+    let json: String = json.into();
     let lines = lines(&json).into_iter().map(|Line { indent, tokens }| {
         let pieces = tokens.iter().enumerate().map(|(index, &text)| {
             let kind = match text {
@@ -22,10 +22,6 @@ pub fn JsonBlock(#[prop(into)] json: String) -> impl IntoView {
         view! { <span data-indent=indent>{spaces}{pieces.collect_view()}</span> }
     });
     view! { <pre class="json">{lines.collect_view()}</pre> }.into_any()
-}
-
-pub fn json_block(json: impl Into<String>) -> AnyView {
-    view! { <JsonBlock json=json.into() /> }.into_any()
 }
 
 struct Line<'a> {

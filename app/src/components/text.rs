@@ -3,7 +3,6 @@
 use icu_properties::props::{DefaultIgnorableCodePoint, GeneralCategory, GeneralCategoryGroup};
 use icu_properties::{CodePointMapData, CodePointSetData};
 use leptos::prelude::*;
-
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{Glyph, Icon, Tone, notice};
@@ -43,8 +42,8 @@ pub fn Prose(#[prop(into)] text: String) -> impl IntoView {
 }
 
 /// An id or a command. One click selects it, and with JavaScript a button copies it.
-#[component]
-pub fn Copyable(#[prop(into)] text: String, what: &'static str) -> impl IntoView {
+pub fn copyable(text: impl Into<String>, what: &'static str) -> AnyView {
+    let text: String = text.into();
     view! {
         <span class="copyable">
             <code><Visible text=text.clone() /></code>
@@ -62,10 +61,6 @@ pub fn copy_button(text: String, what: &'static str) -> AnyView {
         </button>
     }
     .into_any()
-}
-
-pub fn copyable(text: impl Into<String>, what: &'static str) -> AnyView {
-    view! { <Copyable text=text.into() what /> }.into_any()
 }
 
 /// A token, a key or a link that Gatehouse cannot show again.
