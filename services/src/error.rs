@@ -11,6 +11,9 @@ pub enum Error {
     Unauthenticated(String),
     #[error("{0}")]
     Forbidden(String),
+    /// A budget or a kill switch stopped a request in words. `code` is the one that a refused call would have.
+    #[error("{message}")]
+    Refused { code: &'static str, message: String },
     #[error("the token lacks the scope {0}")]
     InsufficientScope(crate::access::TokenScope),
     #[error("{0}")]

@@ -118,7 +118,7 @@ async fn check(file: &Path, target: &Target) -> Result<ExitCode> {
     let has_server = target.url.is_some() || target.data_folder()?.address().is_some();
     let checked = match Plan::read(&source) {
         Err(errors) => Checked { errors, advice: Vec::new() },
-        Ok(plan) if !has_server => Checked { errors: Vec::new(), advice: plan.advice(&[]) },
+        Ok(plan) if !has_server => Checked { errors: plan.check_conditions(), advice: plan.advice(&[]) },
         Ok(_) => {
             let answer = Client::connect(target)
                 .await?

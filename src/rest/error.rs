@@ -81,6 +81,7 @@ impl From<Error> for ApiError {
             }
             Error::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, "invalid_token"),
             Error::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
+            Error::Refused { code, .. } => (StatusCode::FORBIDDEN, *code),
             Error::InsufficientScope(_) => (StatusCode::FORBIDDEN, "insufficient_scope"),
             Error::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
             Error::Invalid { .. } => (StatusCode::BAD_REQUEST, "invalid"),

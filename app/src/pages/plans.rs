@@ -5,7 +5,6 @@ use gatehouse_services::access::Right;
 use gatehouse_services::plan::Problem;
 use gatehouse_services::plans::{Checked, Hook, PlanRunInput, PlanSource, PlanVersion, read_data};
 use leptos::prelude::*;
-use similar::TextDiff;
 
 use crate::components::*;
 use crate::web::{Acted, Done, Next, Result, Visit};
@@ -138,7 +137,7 @@ fn panel(visit: &Visit, plan: &PlanVersion, versions: &[PlanVersion]) -> AnyView
         section("Run it", views![visit.form("plan.run").area("Input, as JSON", "input", "{}", 3).submit("Start a run")])
     });
     let diff = siblings.iter().find(|other| other.id < plan.id).map(|earlier| {
-        let text = TextDiff::from_lines(&earlier.source, &plan.source).unified_diff().to_string();
+        let text = gatehouse_services::diff::hunks(&earlier.source, &plan.source, 3);
         section(format!("Changes since {}", earlier.version), views![view! { <Diff text /> }])
     });
     let renew = may_edit.then(|| {

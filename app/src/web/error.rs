@@ -44,7 +44,7 @@ impl From<Error> for PageError {
         error.log_cause();
         let status = match &error {
             Error::Unauthenticated(_) => return Self::SignInFirst { next: None },
-            Error::Forbidden(_) | Error::InsufficientScope(_) => StatusCode::FORBIDDEN,
+            Error::Forbidden(_) | Error::Refused { .. } | Error::InsufficientScope(_) => StatusCode::FORBIDDEN,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Invalid { .. } | Error::Upstream(_) => StatusCode::BAD_REQUEST,
             Error::Conflict(_) => StatusCode::CONFLICT,

@@ -17,7 +17,7 @@ use crate::costs::Spend;
 use crate::gate::{Call, Outcome, RefusalCode, Requester};
 use crate::ids::{ApprovalId, RunId};
 use crate::models::wire::{Endpoint, Prompt, Stop, Transcript};
-use crate::models::{Asker, Question, offer, result_for_model};
+use crate::models::{Asker, Question, Unanswered, offer, result_for_model};
 use crate::safeguards::{Finding, ScreeningMode, screen};
 use crate::{Error, Gatehouse, Result, json};
 
@@ -183,7 +183,7 @@ impl Errand<'_> {
                 .house
                 .ask_model(&self.asker, question)
                 .await?
-                .map_err(|unanswered| Error::Forbidden(unanswered.message))?;
+                .map_err(|Unanswered { code, message }| Error::Refused { code, message })?;
             self.house.audit.record_outcome(answered.entry, answered.companions).await?;
             self.spend.add(&answered.spend);
             let reply = answered.reply.map_err(Error::Upstream)?;

@@ -122,3 +122,17 @@ async fn runs_in_parallel_reserve_what_their_models_may_cost() {
     vendor.until_asked(3).await;
     assert_eq!(vendor.asked().len(), 3);
 }
+
+#[tokio::test]
+async fn a_request_in_words_is_refused_with_the_code_that_a_call_would_get() {
+    let never_asked = Fixture::http().await;
+    let provider = json!({"type": "anthropic", "url": never_asked.url()});
+    let house = TestHouse::builder().config(&format!("providers: {{anthropic: {provider}}}")).start().await;
+    let refusal = async || house.admin().post("//v1/agent/run", json!({"request": "Hello"})).await.expect(403);
+
+    limit_organization(&house, json!(0)).await;
+    assert_eq!(refusal().await["code"], "budget_exceeded");
+    let switch = format!("/orgs/{}/halt", house.admin().id_of("/orgs", "default").await);
+    house.admin().post(&switch, "{}").await.expect(200);
+    assert_eq!(refusal().await["code"], "halted");
+}
