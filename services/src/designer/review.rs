@@ -190,7 +190,7 @@ fn notes(before: Option<&LivePolicy>, after: Option<&LivePolicy>, snapshot: &Sna
     let undrawn: Vec<_> = undrawn.filter_map(|rule| rule_edges::describe_any(rule.action, &rule.spec)).collect();
     if !undrawn.is_empty() {
         notes.push(format!(
-            "Whomever {name} covers also gets its rules that are not for tools: {}.",
+            "The policy {name} also has rules that are not for tools, which hold for everyone it covers: {}.",
             undrawn.join("; ")
         ));
     }

@@ -3,6 +3,7 @@
 //! An agent's edge to a tool or a connection is a plain rule in its own policy, `NAME-rules`.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
@@ -22,18 +23,20 @@ const WILDCARDS: [char; 3] = ['*', '?', '['];
 /// The tools that each rule of an enabled policy names, as the evaluator sees it.
 pub(super) struct RuleEdges<'a> {
     snapshot: &'a Snapshot,
-    covered: HashMap<RuleId, Vec<&'a LiveTool>>,
+    /// Each with its key.
+    covered: HashMap<RuleId, Vec<(&'a LiveTool, Arc<str>)>>,
 }
 
 impl<'a> RuleEdges<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let mut covered = HashMap::<_, Vec<&LiveTool>>::new();
+        let mut covered = HashMap::<_, Vec<(&LiveTool, _)>>::new();
         for tool in snapshot.catalog.tools.values() {
+            let key = Arc::<str>::from(snapshot.tool_key(tool));
             for rule in tool.rules(snapshot).covering() {
                 let tools = covered.entry(rule.id).or_default();
                 // A policy with several places is in the set once for each.
-                if tools.last().is_none_or(|last| last.row.id != tool.row.id) {
-                    tools.push(tool);
+                if tools.last().is_none_or(|(last, _)| last.row.id != tool.row.id) {
+                    tools.push((tool, key.clone()));
                 }
             }
         }
@@ -90,19 +93,21 @@ impl<'a> RuleEdges<'a> {
                 targets.insert(key.clone(), Target { key, is_named: true, covers: Vec::new() });
             }
         }
-        for tool in self.covered.get(&rule).into_iter().flatten() {
-            let key = snapshot.tool_key(tool);
-            if !spec.tool.contains(WILDCARDS) || spec.tool == pattern_for_tool(tool) {
+        let covered = self.covered.get(&rule).map_or(&[][..], Vec::as_slice);
+        // Only a pattern with brackets can be both a glob and one tool's name.
+        let is_named =
+            |tool| !spec.tool.contains(WILDCARDS) || (spec.tool.contains('[') && spec.tool == pattern_for_tool(tool));
+        for tools in covered.chunk_by(|(one, _), (next, _)| one.row.connection_id == next.row.connection_id) {
+            let (named, others): (Vec<_>, Vec<_>) = tools.iter().partition(|(tool, _)| is_named(tool));
+            for key in named.into_iter().map(|(_, key)| String::from(&**key)) {
                 targets.insert(key.clone(), Target { key, is_named: true, covers: Vec::new() });
-            } else {
-                let card =
-                    snapshot.node_key(NodeKind::Connection, Some(tool.row.environment_id), &tool.connection.row.name);
-                targets
-                    .entry(card.clone())
-                    .or_insert(Target { key: card, is_named: false, covers: Vec::new() })
-                    .covers
-                    .push(key);
             }
+            let Some((tool, _)) = others.first() else { continue };
+            let card =
+                snapshot.node_key(NodeKind::Connection, Some(tool.row.environment_id), &tool.connection.row.name);
+            let target =
+                targets.entry(card.clone()).or_insert(Target { key: card, is_named: false, covers: Vec::new() });
+            target.covers.extend(others.iter().map(|(_, key)| String::from(&**key)));
         }
         targets.into_values().collect()
     }
@@ -164,7 +169,11 @@ fn literally(name: &str) -> String {
     // A pattern loses this prefix once.
     let mut pattern = String::from(if name.starts_with("tool:") { "tool:" } else { "" });
     for character in name.chars() {
-        if WILDCARDS.contains(&character) { pattern.extend(['[', character, ']']) } else { pattern.push(character) }
+        if WILDCARDS.contains(&character) || crate::policy::looks_like_a_slip(character) {
+            pattern.extend(['[', character, ']'])
+        } else {
+            pattern.push(character)
+        }
     }
     pattern
 }

@@ -31,3 +31,5 @@ impl fmt::Display for FileError {
 }
 
 impl std::error::Error for FileError {}
+
+pub(super) const REMOVE_THE_FENCE: &str = "the lines of ``` belong to Markdown; remove them";

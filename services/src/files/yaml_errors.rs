@@ -22,7 +22,11 @@ fn is_syntax(error: &Error) -> bool {
 }
 
 fn advice(error: &Error, source: &str) -> String {
+    if source.trim_start_matches(' ').starts_with('\u{A0}') {
+        return "the line is indented with no-break spaces, as text from a web page may be; use plain ones".into();
+    }
     match error {
+        _ if source.starts_with("```") => super::error::REMOVE_THE_FENCE.into(),
         Error::SerdeUnknownField { expected, .. } => format!("unknown key; expected one of {}", expected.join(", ")),
         Error::SerdeUnknownVariant { expected, .. } => format!("expected one of {}", expected.join(", ")),
         Error::SerdeInvalidType { expected, .. } | Error::SerdeInvalidValue { expected, .. } => {

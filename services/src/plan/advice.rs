@@ -16,6 +16,11 @@ impl Plan {
     /// A tool that is not among `tools` counts as one that writes, unless its step is read-only.
     pub fn advice(&self, tools: &[ToolInfo]) -> Vec<Problem> {
         let mut advice = Problems::new(&self.front_matter);
+        for line in &self.stray_headings {
+            let message =
+                "no model gets what stands under this heading. To make it part of the instructions above, use ###";
+            advice.add_in_body(*line, message.into());
+        }
         let mut untrusted = self.triggers.iter().find_map(|trigger| match trigger {
             Trigger::Webhook { source } => Some(format!("the {source} webhook")),
             Trigger::Manual | Trigger::Cron(_) => None,

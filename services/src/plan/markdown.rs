@@ -14,6 +14,8 @@ pub(super) struct Parts<'a> {
 pub(super) struct Section<'a> {
     pub id: String,
     pub line: usize,
+    /// The line of a heading that ends it and names no agent.
+    pub cut_at: Option<usize>,
     lines: Vec<&'a str>,
 }
 
@@ -46,9 +48,10 @@ fn sections<'a>(lines: impl Iterator<Item = (&'a str, usize)>) -> Vec<Section<'a
             (None, Some(fence)) => open_fence = Some(fence),
             (None, None) => {
                 if let Some((marks @ ("#" | "##"), title)) = markup.split_once([' ', '\t']) {
-                    sections.extend(current.take());
                     let id = agent_id(title).filter(|_| marks == "##");
-                    current = id.map(|id| Section { id, line: number, lines: Vec::new() });
+                    let cut_at = id.is_none().then_some(number);
+                    sections.extend(current.take().map(|ended| Section { cut_at, ..ended }));
+                    current = id.map(|id| Section { id, line: number, cut_at: None, lines: Vec::new() });
                     continue;
                 }
             }

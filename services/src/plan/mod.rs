@@ -48,6 +48,8 @@ pub struct Plan {
     pub classification: Classification,
     pub triggers: Vec<Trigger>,
     pub budget: Budget,
+    /// The lines of the headings that end an agent's instructions and name no other agent.
+    stray_headings: Vec<usize>,
     pub approver_roles: Vec<Role>,
     pub approval_timeout_seconds: u32,
     /// In the order in which they run.

@@ -94,6 +94,7 @@ fn compile(spec: PlanSpec, parts: &Parts, digest: String) -> Result<Plan, Vec<Pr
         approval_timeout_seconds,
         steps,
         idle_agents,
+        stray_headings: parts.sections.iter().filter_map(|section| section.cut_at).collect(),
         front_matter: parts.front_matter.clone(),
     })
 }

@@ -256,7 +256,7 @@ impl Gatehouse {
                     checked.advice.push(plan.problem_at(
                         step,
                         "model",
-                        format!("{} has no price, so no budget in dollars can stop it", step.model),
+                        format!("{} has no price, so no budget in dollars can stop it. Add one on the dashboard, under Costs and Prices", step.model),
                     ));
                 }
                 Ok(_) => {}

@@ -155,6 +155,11 @@ fn bounds(rule: &ArgumentRule) -> Result<Vec<Bound>> {
     if let Some(most) = rule.max_length {
         add("maxLength", Test::MaxLength(most), format!("be a string of at most {most} characters"));
     }
+    for (key, patterns) in [("pattern", rule.pattern.as_slice()), ("deny", &rule.deny)] {
+        if patterns.iter().any(|pattern| pattern.starts_with(['“', '‘']) && pattern.ends_with(['”', '’'])) {
+            return Err(Error::invalid(key, "is in curly quotes, which would be part of it; use straight ones"));
+        }
+    }
     if let Some(pattern) = &rule.pattern {
         let regex = Regex::new(pattern).map_err(|error| Error::invalid("pattern", error))?;
         add("pattern", Test::Pattern(regex), format!("be a string that matches `{pattern}`"));

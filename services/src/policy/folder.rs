@@ -13,6 +13,9 @@ impl Folder {
         if components.iter().any(|component| component.contains('*')) {
             return Err("is a folder, not a glob; everything below it is covered already");
         }
+        if path.ends_with(',') || path.contains(" //") {
+            return Err("ends in a comma or holds a // comment; if the folder's name ends so, put a slash after it");
+        }
         Ok(Self(components))
     }
 

@@ -75,7 +75,11 @@ pub(super) fn matches(glob: &[Piece], mut text: impl Iterator<Item = char> + Clo
 
 /// The one text that the glob matches, if it has no wildcard.
 pub(super) fn literal(glob: &[Piece]) -> Option<String> {
-    glob.iter().map(|piece| if let Piece::Literal(character) = piece { Some(*character) } else { None }).collect()
+    glob.iter().all(|piece| matches!(piece, Piece::Literal(_))).then(|| literals(glob).collect())
+}
+
+pub(super) fn literals(glob: &[Piece]) -> impl Iterator<Item = char> {
+    glob.iter().filter_map(|piece| if let Piece::Literal(character) = piece { Some(*character) } else { None })
 }
 
 impl Piece {

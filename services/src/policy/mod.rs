@@ -23,6 +23,7 @@ mod tests;
 mod tool_rules;
 mod when;
 
+pub(crate) use self::pattern::looks_like_a_slip;
 pub(crate) use argument_check::ArgumentCheck;
 pub use arguments::Arguments;
 pub use call::{Principal, ToolFacts};

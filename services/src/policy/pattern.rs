@@ -44,6 +44,13 @@ impl Pattern {
             return Err(format!("a pattern needs a connection before the slash and a {kind} after it, as in files/*"));
         }
         let written = glob::parse(text)?;
+        let is_slip = |character: &char| looks_like_a_slip(*character) && (!kind.has_uri() || !character.is_ascii());
+        if let Some(slip) = glob::literals(&written).find(is_slip) {
+            return Err(format!(
+                "the pattern holds {slip:?}, and would match nothing if that is a slip. Give each pattern by itself, \
+                 with straight quotes and no comment; for a name that has it, write it in [ ]"
+            ));
+        }
         let qualified = match written.contains(&SLASH) {
             _ if is_bare_uri => Vec::new(),
             true => vec![written.clone()],
@@ -55,6 +62,11 @@ impl Pattern {
 
     pub fn is_exact(&self) -> bool {
         self.is_exact
+    }
+
+    /// Unlike `*_delete_all`, which may well be meant for tools yet to come.
+    pub fn is_specific(&self) -> bool {
+        self.is_exact || !self.qualified.is_empty()
     }
 
     pub fn names(&self, tool: &ToolFacts) -> Option<Naming> {
@@ -115,6 +127,11 @@ impl Pattern {
             || self.qualified.iter().any(|reading| ends_with(reading, "/"))
             || (!self.qualified.is_empty() && ends_with(&self.written, "__"))
     }
+}
+
+/// Lists, comments and word processors leave these in a pattern, and a deny that has one denies nothing.
+pub fn looks_like_a_slip(character: char) -> bool {
+    character.is_whitespace() || matches!(character, ',' | '#' | '‘' | '’' | '“' | '”' | '\u{200B}' | '\u{FEFF}')
 }
 
 fn slash_readings(glob: &[Piece]) -> Vec<Vec<Piece>> {

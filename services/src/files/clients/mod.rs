@@ -38,7 +38,8 @@ pub struct Imported {
 pub fn read_client_file(text: &str, variables: Variables, workspace: &Path) -> Result<Imported, FileError> {
     // JSON5's escapes would turn "C:\Users" into `C:Users` without a word.
     let options = ParseOptions { allow_extended_string_escapes: false, ..ParseOptions::default() };
-    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &options).map_err(syntax_error)?;
+    let parsed =
+        jsonc_parser::parse_to_ast(text, &Default::default(), &options).map_err(|error| syntax_error(error, text))?;
     let entries = parsed.value.as_ref().map(|root| entries(root, workspace)).unwrap_or_default();
     if entries.is_empty() {
         return Err(FileError::of_whole_file("the file lists no servers under `mcpServers` or `servers`"));
@@ -144,7 +145,8 @@ impl Entry<'_> {
     }
 }
 
-fn syntax_error(error: ParseError) -> FileError {
+fn syntax_error(error: ParseError, text: &str) -> FileError {
+    let at_fault = text.get(error.range().start..).unwrap_or_default();
     let message = match error.kind() {
         ParseErrorKind::String(
             ParseStringErrorKind::InvalidEscape
@@ -152,6 +154,12 @@ fn syntax_error(error: ParseError) -> FileError {
             | ParseStringErrorKind::ExpectedTwoHexDigits
             | ParseStringErrorKind::InvalidUnicodeEscapeSequence(_),
         ) => "a backslash starts an escape in JSON; double those in a Windows path".into(),
+        _ if at_fault.starts_with('`') => super::error::REMOVE_THE_FENCE.into(),
+        _ if at_fault.starts_with(['“', '”', '‘', '’']) => {
+            "JSON needs straight quotes, and here is a curly one".into()
+        }
+        _ if at_fault.starts_with('#') => "a comment begins with // here, not with #".into(),
+        _ if text.trim_start().starts_with('"') => "the file needs { before its first key, and } at its end".into(),
         other => format!("this is not valid JSON: {}", other.to_string().to_lowercase()),
     };
     FileError { line: Some(error.line_display()), key: String::new(), message }

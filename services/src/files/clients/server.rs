@@ -45,6 +45,11 @@ pub fn read(settings: &Value, notes: &mut Vec<String>) -> Result<ConnectionSpec,
         }
     }
 
+    let mut texts =
+        connection.command.iter().chain(&connection.args).chain(&connection.cwd).chain(connection.env.values());
+    if texts.any(|text| has_lost_a_backslash(text)) {
+        return Err("a backslash starts an escape in JSON; double those in its Windows path".into());
+    }
     match (transport.as_deref(), connection.command.is_some(), connection.url.is_some()) {
         (_, false, false) => return Err("it has neither a `command` nor a `url`".into()),
         (None, true, true) => return Err("it has both a `command` and a `url`, and no `type`".into()),
@@ -55,6 +60,12 @@ pub fn read(settings: &Value, notes: &mut Vec<String>) -> Result<ConnectionSpec,
         _ => return Err("its `type` is neither stdio with a `command` nor http with a `url`".into()),
     }
     Ok(connection)
+}
+
+/// `"C:\temp"` is valid JSON, and holds a tab.
+fn has_lost_a_backslash(text: &str) -> bool {
+    matches!(text.as_bytes(), [drive, b':', b'\\' | ..b' ', ..] if drive.is_ascii_alphabetic())
+        && text.contains(char::is_control)
 }
 
 fn instead_of(key: &str) -> &'static str {

@@ -94,6 +94,7 @@ fn a_server_that_cannot_work_is_skipped_with_a_note() {
         (r#"{"command": "run", "url": "https://h"}"#, "both"),
         (r#"{"command": "run", "args": "--key hunter2"}"#, "`args` must be a list"),
         (r#"{"command": "run", "env": {"KEY=hunter2": ""}}"#, "a name in `env`"),
+        (r#"{"command": "run", "args": ["C:\temp\new"]}"#, "backslash"),
         ("{}", "neither"),
         ("[]", "not an object"),
     ] {
@@ -126,6 +127,10 @@ fn a_file_without_usable_servers_is_an_error() {
         (r#"{"servers": {"s": {}}}"#, "no server can be imported. s: skipped"),
         ("{\n\"servers\": {\n\"s\": hunter2}}", "line 3: this is not valid JSON"),
         ("{\n\"cwd\": \"C:\\Users\"}", "line 2: a backslash"),
+        ("```json\n{}\n```", "line 1: the lines of ```"),
+        ("{\n“servers”: {}}", "line 2: JSON needs straight quotes"),
+        ("# mine\n{}", "line 1: a comment begins with //"),
+        (r#""mcpServers": {}"#, "line 1: the file needs {"),
     ] {
         let error = import(text).unwrap_err().to_string();
         assert!(error.starts_with(expected) && !error.contains("hunter2"), "{error}");

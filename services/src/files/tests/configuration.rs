@@ -118,6 +118,8 @@ fn errors_name_the_line_the_key_and_the_fix() {
         ("\u{feff}# nothing\n---\n", "the file is empty"),
         ("agents:\n---\nagents:\n", "line 3: the file holds several YAML documents"),
         ("agents:\n---\n", "line 2: the file holds several YAML documents"),
+        ("```yaml\nagents:\n```", "line 1: the lines of ```"),
+        ("agents:\n\u{A0}\u{A0}writer: {}", "line 2: the line is indented with no-break spaces"),
         ("- agents", "line 1: expected entries"),
         (
             "agents:\n  writer:\n    tags: []\n    calls_per_minut: 1",

@@ -100,6 +100,7 @@ fn references_cannot_multiply_without_end() {
 fn a_section_overrides_inline_instructions_and_keeps_its_code() {
     let body = "Do.\n````\n```\n## Agent: nobody\n````\n### Detail\nMore.";
     let text = source("pipeline: [act, look-up]", "") + &format!("## AGENT: Act\n{body}\n## Notes\nNot this.");
-    let steps = Plan::read(&text).unwrap().steps;
-    assert_eq!([&steps[0].instructions, &steps[1].instructions], [body, "Look."]);
+    let plan = Plan::read(&text).unwrap();
+    assert_eq!([&plan.steps[0].instructions, &plan.steps[1].instructions], [body, "Look."]);
+    assert_problems(&plan.advice(&[])[1..], &["line 20: no model gets what stands under this heading"]);
 }
