@@ -13,6 +13,7 @@ mod m0006_designer;
 mod m0007_relay;
 mod m0008_oauth;
 mod m0009_upkeep;
+mod m0010_shortcuts;
 mod tables;
 
 pub use sea_orm_migration::MigratorTrait;
@@ -31,6 +32,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0007_relay::Migration),
             Box::new(m0008_oauth::Migration),
             Box::new(m0009_upkeep::Migration),
+            Box::new(m0010_shortcuts::Migration),
         ]
     }
 }

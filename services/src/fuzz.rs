@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::audit::{Trust, Verifier, excerpt};
+use crate::audit::{Link, Trust, Verifier, excerpt};
 use crate::ids::RuleId;
 use crate::json::{self, Object};
 use crate::plan::Plan;
@@ -128,7 +128,7 @@ fn exports() {
     });
     fuzz(&[&entry.to_string()], |text| {
         let mut verifier = Verifier::new(Trust::default());
-        text.lines().for_each(|line| verifier.line(line));
+        text.lines().filter_map(Link::read).for_each(|link| verifier.take(link));
         assert!(!verifier.finish().valid);
     });
 }

@@ -20,11 +20,37 @@ pub fn tokens(json: &str) -> impl Iterator<Item = &str> {
         let length = match rest.as_bytes().first()? {
             b'{' | b'}' | b'[' | b']' | b',' | b':' => 1,
             b'"' => string_length(rest.as_bytes()),
-            _ => rest.bytes().position(|byte| b",]} \t\r\n".contains(&byte)).unwrap_or(rest.len()),
+            _ => {
+                rest.bytes().position(|byte| matches!(byte, b',' | b']' | b'}' | ..=b' ')).unwrap_or(rest.len()).max(1)
+            }
         };
         let (token, tail) = rest.split_at_checked(length)?;
         rest = tail;
         Some(token)
+    })
+}
+
+/// The members of a valid JSON object, as keys and the text of their values. Unlike a parser it only looks for the end
+/// of a long string, which is several times faster.
+pub fn members(object: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
+    let mut tokens = tokens(object).skip(1);
+    let offset = move |token: &str| token.as_ptr().addr() - object.as_ptr().addr();
+    std::iter::from_fn(move || {
+        let (key, _colon, first) = (tokens.next()?, tokens.next()?, tokens.next()?);
+        let (mut last, mut depth) = (first, 0_usize);
+        loop {
+            match last {
+                "{" | "[" => depth += 1,
+                "}" | "]" => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            if depth == 0 {
+                break;
+            }
+            last = tokens.next()?;
+        }
+        let _comma = tokens.next();
+        Some((unescaped(key), object.get(offset(first)..offset(last) + last.len())?))
     })
 }
 
@@ -36,7 +62,9 @@ fn string_length(text: &[u8]) -> usize {
 /// A token as its reader sees it. One with half a surrogate pair cannot be decoded, and keeps its escapes.
 pub fn unescaped(token: &str) -> Cow<'_, str> {
     match token.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(escaped) if escaped.contains('\\') => serde_json::from_str(token).map_or(escaped.into(), Cow::Owned),
+        Some(escaped) if memchr::memchr(b'\\', escaped.as_bytes()).is_some() => {
+            serde_json::from_str(token).map_or(escaped.into(), Cow::Owned)
+        }
         plain => plain.unwrap_or(token).into(),
     }
 }
@@ -159,8 +187,13 @@ impl<'a> Object<'a> {
 
     /// The object's text, made in one allocation however large its members are.
     pub fn to_json(&self) -> String {
+        self.to_json_between("", "")
+    }
+
+    pub fn to_json_between(&self, start: &str, end: &str) -> String {
         let length: usize = self.0.iter().map(|(name, value)| name.len() + value.get().len() + 4).sum();
-        let mut json = String::with_capacity(length + 2);
+        let mut json = String::with_capacity(start.len() + length + 2 + end.len());
+        json.push_str(start);
         json.push('{');
         for (place, (name, value)) in self.0.iter().enumerate() {
             json.push_str(if place > 0 { "," } else { "" });
@@ -168,7 +201,7 @@ impl<'a> Object<'a> {
             json.push(':');
             json.push_str(value.get());
         }
-        json.push('}');
+        json.extend(["}", end]);
         json
     }
 }
@@ -195,7 +228,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut members = Vec::new();
+                let mut members = Vec::with_capacity(6);
                 while let Some((Key(name), value)) = map.next_entry()? {
                     members.push((name, Cow::Borrowed(value)));
                 }
@@ -215,6 +248,14 @@ mod tests {
     fn tokens_respect_escapes() {
         let found: Vec<_> = tokens(r#" {"a\"]": [1.50, true], "b\\": "é"} "#).collect();
         assert_eq!(found, ["{", r#""a\"]""#, ":", "[", "1.50", ",", "true", "]", ",", r#""b\\""#, ":", "\"é\"", "}"]);
+    }
+
+    #[test]
+    fn members_are_those_that_a_parser_finds() {
+        for json in ["{}", r#" { "a\u0062" : [1, {"}": "]"}] , "b":"x\",","a":{} ,"c":-1.50e3 }"#] {
+            let parsed = Object::parse(json).unwrap();
+            assert!(members(json).eq(parsed.iter().map(|(key, value)| (key.into(), value.get()))), "{json}");
+        }
     }
 
     #[test]

@@ -1,15 +1,18 @@
 //! Lists come a page at a time.
 
 use sea_orm::sea_query::{Expr, Query};
-use sea_orm::{ConnectionTrait, DatabaseConnection, EntityTrait, QueryOrder, QuerySelect, QueryTrait, Select};
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, DatabaseConnection, EntityTrait, ModelTrait, QueryFilter, QueryOrder, QuerySelect,
+    QueryTrait, Select,
+};
 use serde::Deserialize;
+use uuid::Uuid;
 
 use crate::{Error, Result};
 
 const DEFAULT_SIZE: u64 = 100;
 const MAX_SIZE: u64 = 1000;
-/// Counting and skipping both read each row that they pass.
-const MAX_ROWS_PASSED: u64 = 10_000;
+pub(crate) const MAX_COUNTED: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -29,7 +32,7 @@ pub struct Page<T> {
     pub count_is_exact: bool,
     pub has_more: bool,
     /// In a history: the `before` that gives the next page, however deep it lies and whatever arrives meanwhile.
-    pub cursor: Option<i64>,
+    pub cursor: Option<String>,
 }
 
 impl Paging {
@@ -52,30 +55,28 @@ impl Paging {
         Ok(Page { results, count, count_is_exact: true, has_more: skip + take < count, cursor: None })
     }
 
-    /// For a table that grows for good. Only the newest 10,000 of the matching rows are counted and paged.
+    /// For a table that grows for good, and whose ids are in the order of time.
     pub(crate) async fn newest_rows<E: EntityTrait>(
         self,
         database: &DatabaseConnection,
         matching: Select<E>,
         id: E::Column,
+        before: Option<Uuid>,
     ) -> Result<Page<E::Model>> {
         let (skip, take) = self.window()?;
         // In no order, so that whichever index fits the filter can serve it.
-        let counted = matching.clone().select_only().column(id).limit(MAX_ROWS_PASSED).into_query();
+        let counted = matching.clone().select_only().column(id).limit(MAX_COUNTED as u64).into_query();
         let count = Query::select().expr(Expr::cust("COUNT(*)")).from_subquery(counted, "counted").take();
         let count = database.query_one(&count).await?.map_or(Ok(0), |row| row.try_get_by_index::<i64>(0))? as u64;
+        let count_is_exact = count < MAX_COUNTED as u64;
         // Asked for more than there are, the database would search the rest of the table for them.
-        let results = match take.min(count.saturating_sub(skip)) {
-            0 => Vec::new(),
-            wanted => matching.order_by_desc(id).offset(skip).limit(wanted).all(database).await?,
-        };
-        Ok(Page {
-            results,
-            count,
-            count_is_exact: count < MAX_ROWS_PASSED,
-            has_more: skip + take < count,
-            cursor: None,
-        })
+        let wanted = if count_is_exact { count.saturating_sub(skip).min(take + 1) } else { take + 1 };
+        let page = matching.apply_if(before, |all, before| all.filter(id.lt(before))).order_by_desc(id);
+        let mut results = page.offset(skip).limit(wanted).all(database).await?;
+        let has_more = results.len() as u64 > take;
+        results.truncate(take as usize);
+        let cursor = results.last().map(|row| row.get(id).unwrap::<Uuid>().to_string());
+        Ok(Page { results, count, count_is_exact, has_more, cursor })
     }
 }
 

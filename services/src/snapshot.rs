@@ -64,7 +64,7 @@ impl Snapshots {
 impl Gatehouse {
     /// The snapshot of what is committed now, by any replica. Costs one query when nothing has changed.
     pub(crate) async fn fresh_snapshot(&self, organization: OrganizationId) -> Result<Arc<Snapshot>> {
-        let version = Chain::read_version(&self.database.reader, organization).await?;
+        let version = Chain::current_version(&self.database, organization).await?;
         self.snapshot_at(organization, version.ok_or_else(|| Error::not_found("organization", organization))?).await
     }
 

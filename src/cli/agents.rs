@@ -104,12 +104,13 @@ impl Add {
         let preset = [(read_only, Preset::ReadOnly), (no_rules, Preset::NoRules)]
             .into_iter()
             .find_map(|(is_chosen, preset)| is_chosen.then_some(preset));
-        client
+        let added = client
             .post(
                 "/agents/with-policy",
                 &NewAgent { name: name.clone(), environment: client.environment.clone(), preset, allow, approve, deny },
             )
             .await?;
+        added.list("notes").iter().try_for_each(|note| say!("note: {note}"))?;
         let token = issue_token(client, &name, TokenInput::default()).await?.1.text("token");
         let as_agent = client.with_credential(token.clone().into());
         let manifest = as_agent.json(as_agent.request(Method::GET, "/.well-known/mcp/manifest.json")).await?;

@@ -98,8 +98,8 @@ async fn list(client: &Client, all: bool, listing: Listing) -> Result<()> {
     let environment = if client.environment.is_some() { client.environment_id().await? } else { String::new() };
     let filter = [("status", if all { "" } else { "pending" }), ("environment_id", &environment)];
     let requests = client.every_page(|| queue(client, Method::GET, "").query(&filter)).await?;
-    let columns =
-        [("ID", "id"), ("STATUS", "status"), ("CALLER", "requested_by"), ("TOOL", "tool"), ("ARGUMENTS", "arguments")];
+    let mut columns = vec![("ID", "id"), ("STATUS", "status"), ("CALLER", "requested_by"), ("TOOL", "tool")];
+    columns.extend(all.then_some(("DECIDED BY", "decided_by")).into_iter().chain([("ARGUMENTS", "arguments")]));
     listing.print(&requests, &columns, "No call is waiting for approval.")
 }
 

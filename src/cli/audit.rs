@@ -8,17 +8,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::TryStreamExt;
-use gatehouse_services::audit::{Checkpoint, Trust, Verification, Verifier};
-use indicatif::{ProgressBar, ProgressStyle};
+use gatehouse_services::audit::{Checkpoint, Link, Trust, Verification, VerificationStep, Verifier};
+use indicatif::ProgressBar;
 use reqwest::Method;
 use serde_json::json;
 use tokio::io::AsyncBufReadExt;
 use tokio_util::io::StreamReader;
 
-use super::output::{Json, Listing};
+use super::output::{Json, Listing, progress_bar};
 use super::{Client, Target, say};
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(500);
+const LINES_PER_BATCH: usize = 1000;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -37,6 +38,15 @@ pub struct Tail {
     /// How many
     #[arg(short = 'n', long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=1000))]
     lines: u32,
+    /// Only this agent's
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Only those about this tool
+    #[arg(long, value_name = "CONNECTION/TOOL")]
+    tool: Option<String>,
+    /// Only this run's
+    #[arg(long, value_name = "ID")]
+    run: Option<uuid::Uuid>,
     /// Go on printing entries as they come
     #[arg(short, long, conflicts_with = "json")]
     follow: bool,
@@ -89,8 +99,18 @@ impl Command {
 impl Tail {
     async fn run(self, client: &Client) -> Result<()> {
         let environment = if client.environment.is_some() { client.environment_id().await? } else { String::new() };
+        let agent = match &self.agent {
+            Some(name) => client.path_of("agent", name).await?.rsplit('/').next().map(String::from),
+            None => None,
+        };
+        let tool = self.tool.map(|tool| if tool.contains('/') { tool } else { tool.replacen("__", "/", 1) });
+        ensure!(
+            tool.as_ref().is_none_or(|tool| tool.contains('/')),
+            "--tool needs its connection too, as in files/read_file"
+        );
+        let filter = [("caller_id", agent), ("tool", tool), ("run_id", self.run.map(Into::into))];
         let search = |path, after: &str| {
-            client.api(Method::GET, path).query(&[("after", after), ("environment_id", &environment)])
+            client.api(Method::GET, path).query(&[("after", after), ("environment_id", &environment)]).query(&filter)
         };
         let mut entries = client.json(search("/audit", "0").query(&[("page_size", self.lines)])).await?.list("results");
         entries.reverse();
@@ -103,7 +123,9 @@ impl Tail {
                 let [id, time, decision, action, subject, target] =
                     ["id", "ts", "decision", "action", "subject", "target"].map(|field| entry.at(field));
                 let rule = entry.at("rule_id").read::<String>().map(|rule| format!("  [{rule}]")).unwrap_or_default();
-                say!("{id:>6}  {time:.19}Z  {decision:<7}  {action:<19}  {subject}  {target}{rule}")?;
+                let actor = entry.at("actor");
+                let by = if actor.raw() == subject.raw() { String::new() } else { format!("  by {actor}") };
+                say!("{id:>6}  {time:.19}Z  {decision:<7}  {action:<19}  {subject}  {target}{by}{rule}")?;
                 last = id.to_string();
             }
             if !self.follow {
@@ -131,7 +153,7 @@ impl Export {
         let progress = entries.filter(|_| is_watched).map_or_else(ProgressBar::hidden, progress_bar);
         while let Some(chunk) = response.chunk().await.context("the export broke off, and is not whole")? {
             output.write_all(&chunk)?;
-            progress.inc(chunk.iter().filter(|byte| **byte == b'\n').count() as u64);
+            progress.inc(memchr::memchr_iter(b'\n', &chunk).count() as u64);
         }
         progress.finish_and_clear();
         Ok(output.flush()?)
@@ -157,6 +179,9 @@ impl Verify {
             say!(
                 "The chain is intact: {entries} entries and {checkpoints} trusted checkpoints. The last {unsigned_entries} entries are unsigned."
             )?;
+            if *unsigned_entries > 0 && self.file.is_none() {
+                say!("Gatehouse signs each minute, and `gatehouse audit checkpoint` signs now.")?;
+            }
         } else {
             say!(
                 "The {entries} entries agree with each other, but all are unsigned: a rebuilt or shortened chain would too."
@@ -183,18 +208,32 @@ pub fn read_checkpoints(path: &Path) -> Result<Vec<Checkpoint>> {
 /// The server takes one checkpoint. A file of them may be larger than a request, so it is checked here.
 async fn verify_stored(client: &Client, checkpoints: Vec<Checkpoint>) -> Result<Verification> {
     let only = checkpoints.first().filter(|_| checkpoints.len() == 1);
-    let answer = client.post("/audit/verify", &json!({"checkpoint": only})).await?;
-    let verification: Verification = answer.read().context("the server's answer cannot be read")?;
+    let request = client.api(Method::POST, "/audit/verify").json(&json!({"checkpoint": only, "progress": true}));
+    let (mut steps, progress) = (lines_of(client.checked(request).await?), progress_bar(0));
+    let verification = loop {
+        let step = steps.next_line().await.ok().flatten().context("the verification broke off")?;
+        match serde_json::from_str(&step).context("the server's answer cannot be read")? {
+            VerificationStep::Progress { done, total } => {
+                progress.set_length(total.unsigned_abs());
+                progress.set_position(done);
+            }
+            VerificationStep::Result(verification) => break verification,
+        }
+    };
+    progress.finish_and_clear();
     if checkpoints.len() < 2 || !verification.valid {
         return Ok(verification);
     }
-    let export = client.checked(client.api(Method::GET, "/audit/export")).await?.bytes_stream();
-    let mut lines = StreamReader::new(export.map_err(std::io::Error::other)).lines();
+    let mut lines = lines_of(client.checked(client.api(Method::GET, "/audit/export")).await?);
     let mut verifier = Verifier::new(Trust { public_key: None, checkpoints });
     while let Some(line) = lines.next_line().await.context("the export broke off")? {
-        verifier.line(&line);
+        Link::read(&line).into_iter().for_each(|link| verifier.take(link));
     }
     Ok(verifier.finish())
+}
+
+fn lines_of(response: reqwest::Response) -> tokio::io::Lines<impl tokio::io::AsyncBufRead + Unpin> {
+    StreamReader::new(response.bytes_stream().map_err(std::io::Error::other)).lines()
 }
 
 fn verify_file(path: &Path, trust: Trust) -> Result<Verification> {
@@ -202,7 +241,14 @@ fn verify_file(path: &Path, trust: Trust) -> Result<Verification> {
     let file = File::open(path).with_context(cannot_read)?;
     let progress = progress_bar(file.metadata()?.len());
     let mut lines = BufReader::with_capacity(1 << 20, progress.wrap_read(file));
-    let (mut verifier, mut line) = (Verifier::new(trust), String::new());
+    // Reading takes about as long as checking, so each has a thread.
+    let (ahead, batches) = std::sync::mpsc::sync_channel::<Vec<Link>>(1);
+    let checking = std::thread::spawn(|| {
+        let mut verifier = Verifier::new(trust);
+        batches.into_iter().flatten().for_each(|link| verifier.take(link));
+        verifier
+    });
+    let (mut batch, mut line) = (Vec::new(), String::new());
     while lines.read_line(&mut line).with_context(cannot_read)? > 0 {
         if line.starts_with(r#"{"id":"#) || line.starts_with("sequence,") {
             bail!(
@@ -210,16 +256,15 @@ fn verify_file(path: &Path, trust: Trust) -> Result<Verification> {
                 path.display()
             );
         }
-        verifier.line(&line);
+        batch.extend(Link::read(&line));
         line.clear();
+        if batch.len() == LINES_PER_BATCH {
+            _ = ahead.send(std::mem::replace(&mut batch, Vec::with_capacity(LINES_PER_BATCH)));
+        }
     }
+    _ = ahead.send(batch);
+    drop(ahead);
+    let verifier = checking.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     progress.finish_and_clear();
     Ok(verifier.finish())
-}
-
-/// Drawn on standard error, and only on a terminal.
-pub fn progress_bar(length: u64) -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{wide_bar} {percent:>3}% {eta}").unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(length).with_style(style)
 }

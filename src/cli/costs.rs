@@ -57,7 +57,10 @@ impl Costs {
         let cost = Some(total.text("total_cost"))
             .filter(|cost| !cost.is_empty())
             .map_or("unpriced".into(), |cost| format!("${cost}"));
-        say!("In all, over {} days: {cost}, with {} unpriced tokens.{sample}", self.days, total.at("unpriced_tokens"))
+        let unpriced = total.at("unpriced_tokens");
+        let advice =
+            if unpriced.read() == Some(0) { "" } else { " Add prices on the dashboard, under Costs and Prices." };
+        say!("In all, over {} days: {cost}, with {unpriced} unpriced tokens.{sample}{advice}", self.days)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use gatehouse_services::json::Object;
+use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::value::RawValue;
 
 /// Prints a line, and gives a `Result` where `println!` would panic on a closed pipe.
@@ -99,4 +100,11 @@ fn cell(text: &str) -> String {
     const WIDEST: usize = 120;
     let text = gatehouse_services::json::spell_out_invisible(text).replace(['\n', '\t'], " ");
     if text.chars().count() > WIDEST { format!("{text:.WIDEST$}…") } else { text }
+}
+
+/// Drawn on standard error, and only on a terminal.
+pub fn progress_bar(length: u64) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{wide_bar} {percent:>3}% {eta}").unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(length).with_style(style)
 }

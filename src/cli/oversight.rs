@@ -12,8 +12,8 @@ use serde_json::json;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
-use super::audit::progress_bar;
 use super::output::printable;
+use super::output::progress_bar;
 use super::{Client, ConfigurationFile, Target};
 
 #[derive(clap::Subcommand)]

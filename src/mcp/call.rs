@@ -44,9 +44,10 @@ impl Exchange {
             None => Asking::ByRepeat { subject: Subject::of(&call), responses: responses_in(params)? },
         };
         let relay = |ongoing, asking, progress_token, ending| {
-            Relay::new(self, ongoing, asking, progress_token, may_stream, ending).reply()
+            Box::pin(Relay::new(self, ongoing, asking, progress_token, may_stream, ending).reply())
         };
         if let (Some(state), Asking::ByRepeat { subject, .. }) = (state, &asking) {
+            Box::pin(self.house.confirm(&self.requester)).await?;
             let ongoing = self.unpark(state, subject, call.action.kind())?;
             return Ok(relay(ongoing, asking, progress_token, ending).await);
         }

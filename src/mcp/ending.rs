@@ -107,7 +107,7 @@ pub fn answer(revision: Revision, run_id: RunId, outcome: Outcome) -> Result<Str
             json!({"content": content, "isError": true, "_meta": labels(run_id, &refusal)}).to_string()
         }
     };
-    Ok(protocol::result_for(revision, Object::parse(&result).unwrap_or_default()))
+    Ok(protocol::result_text_for(revision, result))
 }
 
 fn labels(run_id: RunId, refusal: &Refusal) -> Value {

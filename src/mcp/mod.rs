@@ -14,11 +14,12 @@ mod tasks;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::header::{ALLOW, VIA};
 use axum::http::{HeaderMap, Method, StatusCode};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, on};
+use futures_util::FutureExt;
 use gatehouse_services::catalog::OfferKind;
 use gatehouse_services::gate::{Action, Place, Requester};
 use gatehouse_services::json::Object;
@@ -36,16 +37,32 @@ use crate::server::request::{authenticate, json_text, read_body};
 const MAX_BATCH: usize = 100;
 const REMEMBERED_LOG_LEVELS: usize = 10_000;
 
-/// A session is self-contained and needs no ending, so DELETE answers 405.
-pub fn router() -> Router<Arc<Gatehouse>> {
-    let (in_flight, parked, awaited, standings) = Default::default();
-    let log_levels = quick_cache::sync::Cache::new(REMEMBERED_LOG_LEVELS);
-    let door = Arc::new(Door { in_flight, log_levels, parked, awaited, standings });
-    let handler = move |State(house): State<Arc<Gatehouse>>, request: Request| async move {
-        serve(house, door, request).await.unwrap_or_else(|error| RpcError::from(error).reply(None)).into_response()
-    };
-    let endpoint = on(MethodFilter::POST.or(MethodFilter::GET), handler);
-    Router::new().route("/mcp", endpoint.clone()).route("/mcp/{org_id}/{env_id}", endpoint)
+pub const PATH: &str = "/mcp";
+
+#[derive(Clone)]
+pub struct Endpoint {
+    house: Arc<Gatehouse>,
+    door: Arc<Door>,
+}
+
+impl Endpoint {
+    pub fn new(house: Arc<Gatehouse>) -> Self {
+        let (in_flight, parked, awaited, standings) = Default::default();
+        let log_levels = quick_cache::sync::Cache::new(REMEMBERED_LOG_LEVELS);
+        Self { house, door: Arc::new(Door { in_flight, log_levels, parked, awaited, standings }) }
+    }
+
+    /// A session is self-contained and needs no ending, so DELETE answers 405.
+    pub fn router(self) -> Router<Arc<Gatehouse>> {
+        let endpoint = on(MethodFilter::POST.or(MethodFilter::GET), move |request| self.answer(request));
+        Router::new().route(PATH, endpoint.clone()).route("/mcp/{org_id}/{env_id}", endpoint)
+    }
+
+    /// Boxed at once, since the future is large and each layer would copy it.
+    pub fn answer(self, request: Request) -> impl Future<Output = Response> {
+        let reply = Box::pin(serve(self.house, self.door, request));
+        reply.map(|reply| reply.unwrap_or_else(|error| RpcError::from(error).reply(None)).into_response())
+    }
 }
 
 /// What this process remembers from one request to the next.
@@ -96,7 +113,11 @@ async fn serve(house: Arc<Gatehouse>, door: Arc<Door>, request: Request) -> Resu
     }
     let body = read_body(&exchange.house, Some(&exchange.requester.caller), body).await?;
     let text = json_text(&body)?;
-    Ok(if text.starts_with('[') { exchange.answer_batch(text).await } else { exchange.answer(text, true).await })
+    Ok(if text.starts_with('[') {
+        Box::pin(exchange.answer_batch(text)).await
+    } else {
+        exchange.answer(text, true).await
+    })
 }
 
 impl Exchange {

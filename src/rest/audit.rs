@@ -5,8 +5,8 @@ use axum::body::Body as Stream;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use futures_util::TryStreamExt;
-use gatehouse_services::Error;
-use gatehouse_services::audit::{AuditEvent, AuditFilter, Checkpoint, Format, Verification};
+use gatehouse_services::audit::{AuditEvent, AuditFilter, Checkpoint, Format, Verification, VerificationStep};
+use gatehouse_services::{Error, json};
 use serde::Deserialize;
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 
@@ -30,7 +30,12 @@ pub struct ExportFormat {
 pub struct Verify {
     /// One that was kept elsewhere. The chain must pass through it.
     checkpoint: Option<Checkpoint>,
+    /// Answer in lines of JSON, which tell how far it has come. The last holds the result.
+    #[serde(default)]
+    progress: bool,
 }
+
+pub struct Verified(Response);
 
 pub struct Export {
     format: Format,
@@ -65,8 +70,28 @@ pub async fn checkpoint(asked: Asked) -> Result<Created<Checkpoint>> {
     Ok(Created(asked.house.checkpoint(&asked.caller, asked.organization().await?).await?))
 }
 
-pub async fn verify(asked: Asked, Body(Verify { checkpoint }): Body<Verify>) -> Result<Json<Verification>> {
-    Ok(Json(asked.house.verify_chain(&asked.caller, asked.organization().await?, checkpoint).await?))
+pub async fn verify(asked: Asked, Body(Verify { checkpoint, progress }): Body<Verify>) -> Result<Verified> {
+    let (organization, Asked { house, caller, .. }) = (asked.organization().await?, asked);
+    if !progress {
+        return Ok(Verified(Json(house.verify_chain(&caller, organization, checkpoint).await?).into_response()));
+    }
+    let steps = house.verify_chain_in_steps(&caller, organization, checkpoint).await?;
+    let lines = steps.map_ok(|step| json::text(&step) + "\n").inspect_err(Error::log_cause);
+    Ok(Verified(([(CONTENT_TYPE, LINES)], Stream::from_stream(lines)).into_response()))
+}
+
+impl IntoResponse for Verified {
+    fn into_response(self) -> Response {
+        self.0
+    }
+}
+
+impl Describe for Verified {
+    fn describe(description: &mut Description) {
+        description.schema::<VerificationStep>();
+        let bodies = vec![("application/json", description.schema::<Verification>()), (LINES, String::schema())];
+        description.responds("200", "What was found. With `progress`, a VerificationStep on each line", bodies);
+    }
 }
 
 impl IntoResponse for Export {

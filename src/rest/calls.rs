@@ -92,11 +92,7 @@ async fn call(
 ) -> Result<Executed> {
     let place = Place { organization, environment: body.environment.as_deref(), agent: body.agent.as_deref() };
     let requester = house.requester(caller, place).await?;
-    if body.agent.is_none() && !requester.caller.is_agent() {
-        return Err(
-            Error::invalid("agent", "is required without an agent's token: Gatehouse never chooses an agent").into()
-        );
-    }
+    requester.require_agent()?;
     let timeout = body.timeout_seconds.map(|seconds| Duration::from_secs(seconds.get().into()));
     let call = Call { tool: body.tool.ok_or_else(no_tool)?, arguments: body.input, timeout, ..Call::default() };
     Ok(Executed(house.call(requester, call).await?))

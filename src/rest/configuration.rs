@@ -2,9 +2,8 @@
 
 use axum::Json;
 use gatehouse_services::Error;
-use gatehouse_services::access::Agent;
 use gatehouse_services::catalog::{Connection, ConnectionReport, SecretInput, StoredSecret, Synced};
-use gatehouse_services::configuration::{Applied, ApplyOptions, NewAgent};
+use gatehouse_services::configuration::{AddedAgent, Applied, ApplyOptions, NewAgent};
 use gatehouse_services::files::Document;
 use gatehouse_services::installation::Rotation;
 use gatehouse_services::policies::{Evaluation, Policy, PolicyRule, Question, RuleInput};
@@ -63,7 +62,7 @@ pub async fn sync_connection(asked: Asked) -> Result<Json<Synced>> {
     ))
 }
 
-pub async fn add_agent(asked: Asked, Body(new): Body<NewAgent>) -> Result<Created<Agent>> {
+pub async fn add_agent(asked: Asked, Body(new): Body<NewAgent>) -> Result<Created<AddedAgent>> {
     Ok(Created(asked.house.add_agent(&asked.caller, asked.organization().await?, new).await?))
 }
 

@@ -9,6 +9,7 @@ use gatehouse_services::Error;
 use gatehouse_services::Gatehouse;
 use gatehouse_services::assistant::{AgentAnswer, AgentRequest};
 use gatehouse_services::gate::Place;
+use gatehouse_services::ids::OrganizationId;
 use gatehouse_services::plans::{
     Checked, Delivery, Hook, PlanRun, PlanRunFilter, PlanRunInput, PlanSource, PlanVersion, Published, Triggered,
 };
@@ -50,12 +51,19 @@ pub async fn runs(asked: Asked, Query(filter): Query<PlanRunFilter>, pages: Page
     Ok(pages.paged(asked.house.plan_runs(&asked.caller, asked.organization().await?, filter, pages.paging).await?))
 }
 
+async fn organization_of_run(asked: &Asked) -> Result<OrganizationId> {
+    match asked.path_organization {
+        Some(organization) => Ok(organization),
+        None => Ok(asked.house.owner_of_plan_run(&asked.caller, asked.id.into()).await?),
+    }
+}
+
 pub async fn run(asked: Asked) -> Result<Json<PlanRun>> {
-    Ok(Json(asked.house.plan_run(&asked.caller, asked.organization().await?, asked.id.into()).await?))
+    Ok(Json(asked.house.plan_run(&asked.caller, organization_of_run(&asked).await?, asked.id.into()).await?))
 }
 
 pub async fn cancel(asked: Asked) -> Result<Json<PlanRun>> {
-    Ok(Json(asked.house.cancel_plan_run(&asked.caller, asked.organization().await?, asked.id.into()).await?))
+    Ok(Json(asked.house.cancel_plan_run(&asked.caller, organization_of_run(&asked).await?, asked.id.into()).await?))
 }
 
 pub async fn ask_agent(

@@ -56,12 +56,12 @@ pub struct Paged<T> {
 impl Pages {
     pub fn paged<T>(&self, page: Page<T>) -> Paged<T> {
         let number = i64::from(self.paging.page.unwrap_or(1));
-        let next = page.cursor.map_or(("page", number + 1), |cursor| ("before", cursor));
+        let next = page.cursor.map_or_else(|| ("page", (number + 1).to_string()), |cursor| ("before", cursor));
         Paged {
             count: page.count,
             count_is_exact: page.count_is_exact,
             next: page.has_more.then(|| self.link(next)),
-            previous: (number > 1).then(|| self.link(("page", number - 1))),
+            previous: (number > 1).then(|| self.link(("page", (number - 1).to_string()))),
             results: page.results,
         }
     }
@@ -70,13 +70,11 @@ impl Pages {
         Bare(self.paged(page))
     }
 
-    fn link(&self, (key, value): (&str, i64)) -> String {
+    fn link(&self, (key, value): (&str, String)) -> String {
         let kept = url::form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes())
             .filter(|(name, _)| name != key && name != "page");
-        let query = url::form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(kept)
-            .append_pair(key, &value.to_string())
-            .finish();
+        let query =
+            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(kept).append_pair(key, &value).finish();
         format!("{}{}/?{query}", self.public_url, self.uri.path())
     }
 }

@@ -35,6 +35,8 @@ where
     let (most, open) = (MAX_CONNECTIONS.min(files / FILES_PER_CONNECTION), TaskTracker::new());
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(REQUEST_PATIENCE).max_header_size(MAX_HEAD_BYTES);
+    // A connection keeps its buffer, which would otherwise grow to 400 KiB.
+    http.max_buf_size(MAX_HEAD_BYTES);
     while let Some((mut stream, _)) = stop.run_until_cancelled(Listener::accept(&mut listener)).await {
         if open.len() as u64 >= most {
             // A new socket has room for it, so this does not wait for the client.

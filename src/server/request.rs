@@ -15,6 +15,7 @@ pub const TENANT: HeaderName = HeaderName::from_static("x-tenant-id");
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 const ROLE: HeaderName = HeaderName::from_static("x-role");
 const ACTOR: HeaderName = HeaderName::from_static("x-actor-id");
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const TRACE_PARENT: HeaderName = HeaderName::from_static("traceparent");
 
 pub async fn authenticate(house: &Gatehouse, headers: &HeaderMap) -> Result<Caller, ApiError> {
@@ -24,6 +25,7 @@ pub async fn authenticate(house: &Gatehouse, headers: &HeaderMap) -> Result<Call
         actor: text(headers, ACTOR)?,
         // A broken one starts a new trace.
         trace_parent: text(headers, TRACE_PARENT).unwrap_or_default(),
+        request_id: text(headers, REQUEST_ID).unwrap_or_default(),
     };
     Ok(house.authenticate(credential(headers)?, claims).await?)
 }

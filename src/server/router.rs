@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::http::Uri;
+use axum::http::header::ORIGIN;
+use axum::http::{Method, Uri};
 use axum::response::{IntoResponse, Response};
-use futures_util::TryFutureExt;
 use futures_util::future::Either;
+use futures_util::{FutureExt, TryFutureExt};
 use gatehouse_services::Gatehouse;
 use tower::{Service, ServiceExt};
 
@@ -23,22 +24,31 @@ pub fn service(
     house: Arc<Gatehouse>,
     guard: Guard,
 ) -> impl Service<Request, Response = Response, Error = Infallible, Future: Send> + Clone + Send + 'static {
+    let endpoint = mcp::Endpoint::new(house.clone());
     let programs = Router::new()
         .merge(monitoring::router())
-        .merge(mcp::router())
+        .merge(endpoint.clone().router())
         .merge(oauth::router())
         .merge(rest::router())
         .with_state(house.clone());
     let router = guard.with_cors(programs).merge(assets::router()).merge(gatehouse_app::router(house.clone()));
-    let guard = Arc::new(guard);
-    tower::service_fn(move |mut request: Request| match guard.check(&request) {
-        Ok(()) => {
-            trim_final_slash(request.uri_mut());
-            let (house, uri) = (house.clone(), request.uri().clone());
-            let response = router.clone().oneshot(request);
-            Either::Left(response.map_ok(move |response| oauth::complete_challenge(&house, &uri, response)))
+    // Cloned for each request.
+    let shared = Arc::new((guard, router, endpoint));
+    tower::service_fn(move |mut request: Request| {
+        let (guard, router, endpoint) = &*shared;
+        if let Err(refusal) = guard.check(&request) {
+            return Either::Right(std::future::ready(Ok(refusal.into_response())));
         }
-        Err(refusal) => Either::Right(std::future::ready(Ok(refusal.into_response()))),
+        trim_final_slash(request.uri_mut());
+        let (house, uri) = (house.clone(), request.uri().clone());
+        // Nearly all traffic is this. Without an origin it needs no CORS, and need not pay for the router.
+        let is_plain_call =
+            uri.path() == mcp::PATH && request.method() == Method::POST && !request.headers().contains_key(ORIGIN);
+        let response = match is_plain_call {
+            true => Either::Left(endpoint.clone().answer(request).map(Ok)),
+            false => Either::Right(Box::pin(router.clone().oneshot(request))),
+        };
+        Either::Left(response.map_ok(move |response| oauth::complete_challenge(&house, &uri, response)))
     })
 }
 

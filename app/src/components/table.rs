@@ -54,10 +54,10 @@ pub fn table(label: &'static str, columns: &[Column], rows: impl IntoIterator<It
 /// A history pages by cursor, and any other list by number.
 pub fn pager<T>(visit: &Visit, page: &Page<T>, nouns: [&str; 2]) -> AnyView {
     let to = |name, value: String| visit.changing(&[(name, &value), ("open", "")]);
-    let (back, onward) = match page.cursor {
+    let (back, onward) = match &page.cursor {
         Some(cursor) => (
             visit.query.has("before").then(|| button_link(to("before", String::new()), "Newest")),
-            button_link(to("before", cursor.to_string()), "Older"),
+            button_link(to("before", cursor.clone()), "Older"),
         ),
         None => {
             let number = visit.query.number::<u64>("page").ok().flatten().unwrap_or(1);

@@ -47,14 +47,15 @@ pub async fn show(visit: Visit) -> Result {
     let (house, caller, organization, query) = (&visit.house, &visit.caller, visit.organization()?, &visit.query);
     let status = query.choice("status")?.unwrap_or(Pending);
     let page_size = Some(if status == Pending { LONGEST_QUEUE_SHOWN } else { 50 });
-    let filter = ApprovalFilter { status: Some(status), environment_id: None };
+    let filter = ApprovalFilter { status: Some(status), environment_id: None, before: query.id("before")? };
     let mut requests =
         house.approvals(caller, organization, filter, Paging { page: query.number("page")?, page_size }).await?;
     let open = match query.id("open")? {
         Some(id) => Some(house.approval(caller, organization, id).await?),
         None => None,
     };
-    let pager = (requests.has_more || query.has("page")).then(|| pager(&visit, &requests, ["request", "requests"]));
+    let pager = (requests.has_more || query.has("page") || query.has("before"))
+        .then(|| pager(&visit, &requests, ["request", "requests"]));
     if status == Pending {
         // The open request keeps its row after it is decided, and the oldest come first: so nothing moves it.
         requests.results.sort_by_key(|request| request.id);

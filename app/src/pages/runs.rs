@@ -32,10 +32,9 @@ pub async fn act(visit: Visit) -> Acted {
 pub async fn show(visit: Visit) -> Result {
     let (house, caller, organization, query) = (&visit.house, &visit.caller, visit.organization()?, &visit.query);
     let environment_id = Some(visit.environment()?.id);
-    let filter = PlanRunFilter { plan: query.given("plan"), status: query.choice("status")?, environment_id };
-    let runs = house
-        .plan_runs(caller, organization, filter, Paging { page: query.number("page")?, page_size: Some(50) })
-        .await?;
+    let (plan, status, before) = (query.given("plan"), query.choice("status")?, query.id("before")?);
+    let filter = PlanRunFilter { plan, status, environment_id, before };
+    let runs = house.plan_runs(caller, organization, filter, Paging { page: None, page_size: Some(50) }).await?;
     let open = match query.id("open")? {
         Some(id) => Some(house.plan_run(caller, organization, id).await?),
         None => None,

@@ -120,7 +120,7 @@ impl FromRequestParts<Arc<Gatehouse>> for Frame {
         let account = Arc::new(house.account(&caller).await?);
         let mut waiting = 0;
         if let Some(place) = &place {
-            let pending = ApprovalFilter { status: Some(ApprovalStatus::Pending), environment_id: None };
+            let pending = ApprovalFilter { status: Some(ApprovalStatus::Pending), ..ApprovalFilter::default() };
             let one = Paging { page: None, page_size: Some(1) };
             waiting = house.approvals(&caller, place.organization.id, pending, one).await?.count;
         }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Agent, LiveAgent, TokenScope};
 use crate::database::rows::{agent_token, oauth_grant};
-use crate::ids::{AgentId, EnvironmentId, OrganizationId, TokenId, UserId};
+use crate::ids::{AgentId, EnvironmentId, KeyId, OrganizationId, TokenId, UserId};
 use crate::installation::Settings;
 use crate::oauth::Audience;
 use crate::resource::find;
@@ -23,6 +23,7 @@ use crate::{Error, Gatehouse, Result};
 /// Also the audience of a token that an admin issues, which is good at whatever address the gateway has.
 const ISSUER: &str = "gatehouse";
 const REMEMBERED_TOKENS: usize = 10_000;
+const REMEMBERED_KEYS: usize = 1000;
 pub(crate) const EXPIRED: &str = "the token has expired";
 pub(super) const REVOKED: &str = "the token was revoked";
 
@@ -120,6 +121,8 @@ pub struct Tokens {
     decoding: DecodingKey,
     /// Checking a signature costs more than all the rest of a call, and its answer never changes.
     verified: quick_cache::sync::Cache<String, Arc<VerifiedToken>>,
+    /// Where the service keys that have been presented are, by their digest.
+    pub(super) service_keys: quick_cache::sync::Cache<Vec<u8>, (OrganizationId, KeyId)>,
 }
 
 impl Tokens {
@@ -128,6 +131,7 @@ impl Tokens {
             encoding: EncodingKey::from_ed_der(key.to_pkcs8_der().map_err(Error::internal)?.as_bytes()),
             decoding: DecodingKey::from_ed_der(key.verifying_key().as_bytes()),
             verified: quick_cache::sync::Cache::new(REMEMBERED_TOKENS),
+            service_keys: quick_cache::sync::Cache::new(REMEMBERED_KEYS),
         })
     }
 

@@ -10,8 +10,11 @@ use super::{Bearer, Right, Role, VerifiedToken};
 use crate::audit::Party;
 use crate::database::rows::{api_key, user};
 use crate::ids::{AgentId, KeyId, OrganizationId, TokenId, UserId};
+use crate::secrets::digest;
 use crate::snapshot::Snapshot;
 use crate::{Error, Gatehouse, Result};
+
+const MAX_CLAIM_CHARS: usize = 100;
 
 /// Only a credential makes one. Roles are looked up at each use, so a caller holds nothing that can go stale.
 #[derive(Clone)]
@@ -24,6 +27,8 @@ pub struct Caller {
     claimed_actor: Option<Arc<str>>,
     /// `traceparent`: the span that the caller's calls continue.
     pub(crate) trace_parent: Option<Arc<str>>,
+    /// `X-Request-ID`: what the caller knows its request by.
+    pub(crate) request_id: Option<Arc<str>>,
     /// The identity provider's JWT stands for the user. It must not make a credential that outlasts it.
     pub(crate) is_vouched_for: bool,
 }
@@ -65,13 +70,17 @@ pub struct Claims<'a> {
     pub role: Option<&'a str>,
     pub actor: Option<&'a str>,
     pub trace_parent: Option<&'a str>,
+    pub request_id: Option<&'a str>,
 }
 
 impl Gatehouse {
     /// Takes an agent's token, an API key, or a JWT of the identity provider.
     pub async fn authenticate(&self, credential: &str, claims: Claims<'_>) -> Result<Caller> {
         let mut caller = match credential.starts_with(KEY_PREFIX) {
-            true => self.key_holder(find_key(&self.database, credential).await?).await?,
+            true => match self.known_service_key(credential) {
+                Some(caller) => caller,
+                None => Box::pin(self.look_up_key(credential)).await?,
+            },
             false => match self.tokens.check_signature(credential, &self.settings) {
                 Some(token) => self.admit_token(&token).await.map(|()| Caller::new(Identity::Agent(token)))?,
                 None => Box::pin(self.holder_of_jwt(credential)).await?,
@@ -86,7 +95,8 @@ impl Gatehouse {
                 other => other,
             })?);
         }
-        caller.claimed_actor = claims.actor.map(|actor| actor.chars().take(100).collect::<String>().into());
+        let shortened = |claim: &str| claim.chars().take(MAX_CLAIM_CHARS).collect::<String>().into();
+        (caller.claimed_actor, caller.request_id) = (claims.actor.map(shortened), claims.request_id.map(shortened));
         caller.trace_parent = claims.trace_parent.map(Into::into);
         Ok(caller)
     }
@@ -104,16 +114,31 @@ impl Gatehouse {
         }
     }
 
+    /// Reads no database. If another replica has revoked the key, the next fresh snapshot refuses it, as does the
+    /// audit commit.
+    fn known_service_key(&self, key: &str) -> Option<Caller> {
+        let (organization, id) = self.tokens.service_keys.get(&digest(key))?;
+        let name = self.snapshots.get(organization)?.service_keys.get(&id)?.name.as_str().into();
+        Some(Caller::new(Identity::ServiceKey { id, organization, name }))
+    }
+
+    async fn look_up_key(&self, key: &str) -> Result<Caller> {
+        let caller = self.key_holder(find_key(&self.database, key).await?).await?;
+        if let Identity::ServiceKey { id, organization, .. } = caller.identity {
+            self.tokens.service_keys.insert(digest(key), (organization, id));
+        }
+        Ok(caller)
+    }
+
     async fn key_holder(&self, key: Option<api_key::Model>) -> Result<Caller> {
-        let unknown = || Error::Unauthenticated("the API key is unknown or revoked".into());
-        match key.ok_or_else(unknown)? {
+        match key.ok_or_else(unknown_key)? {
             api_key::Model { id, user_id: Some(user), .. } => Ok(Caller::of_user(
-                &user::Entity::find_by_id(user).one(&self.database.reader).await?.ok_or_else(unknown)?,
+                &user::Entity::find_by_id(user).one(&self.database.reader).await?.ok_or_else(unknown_key)?,
                 Some(id),
             )),
             api_key::Model { id, organization_id, name, .. } => Ok(Caller::new(Identity::ServiceKey {
                 id,
-                organization: organization_id.ok_or_else(unknown)?,
+                organization: organization_id.ok_or_else(unknown_key)?,
                 name: name.into(),
             })),
         }
@@ -150,7 +175,7 @@ impl Gatehouse {
     ) -> Result<Arc<Snapshot>> {
         let snapshot = self.fresh_snapshot(organization).await?;
         if !caller.belongs_to(&snapshot) {
-            return Err(Error::not_found("organization", organization));
+            return Err(caller.as_stranger_to(&snapshot));
         }
         if let Identity::Agent(token) = &caller.identity {
             token.agent_in(&snapshot)?;
@@ -197,6 +222,9 @@ impl Gatehouse {
 
     async fn refresh_snapshots_for(&self, caller: &Caller) -> Result<()> {
         match caller.sole_organization() {
+            Some(organization) if matches!(caller.identity, Identity::ServiceKey { .. }) => {
+                self.snapshot_of_member(caller, organization).await.map(drop)
+            }
             Some(organization) => self.fresh_snapshot(organization).await.map(drop),
             None => self.refresh_snapshots().await,
         }
@@ -211,6 +239,7 @@ impl Caller {
             only: None,
             claimed_actor: None,
             trace_parent: None,
+            request_id: None,
             is_vouched_for: false,
         }
     }
@@ -311,7 +340,14 @@ impl Caller {
                 Err(Error::Forbidden(format!("this needs the {} role; you act as {role}", right.least_role())))
             }
             None if self.belongs_to(snapshot) => Err(agents_only_call()),
-            None => Err(Error::not_found("organization", snapshot.id())),
+            None => Err(self.as_stranger_to(snapshot)),
+        }
+    }
+
+    pub(crate) fn as_stranger_to(&self, snapshot: &Snapshot) -> Error {
+        match self.identity {
+            Identity::ServiceKey { organization, .. } if organization == snapshot.id() => unknown_key(),
+            _ => Error::not_found("organization", snapshot.id()),
         }
     }
 
@@ -360,6 +396,10 @@ impl Caller {
             .as_ref()
             .map_or_else(|| actor.clone(), |claim| format!("{actor} (claims to be {claim})").into())
     }
+}
+
+fn unknown_key() -> Error {
+    Error::Unauthenticated("the API key is unknown or revoked".into())
 }
 
 fn agents_only_call() -> Error {

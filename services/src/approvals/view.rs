@@ -28,6 +28,8 @@ pub struct ApprovalFilter {
     #[param(inline)]
     pub status: Option<ApprovalStatus>,
     pub environment_id: Option<EnvironmentId>,
+    /// The cursor of the page before.
+    pub before: Option<ApprovalId>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -99,12 +101,13 @@ impl Gatehouse {
         let key_maker = self.maker_of_caller(organization, caller).await?;
         let (reader, view) = (&self.database.reader, |row| self.show(row, caller, key_maker.as_deref(), &snapshot));
         if !caller.is_agent() && caller.require(&snapshot, Right::ReadAudit).is_err() {
-            let rows = matching.order_by_desc(Column::Id).limit(MAX_SIFTED).all(reader).await?;
+            let older = matching.apply_if(filter.before, |all, before| all.filter(Column::Id.lt(before)));
+            let rows = older.order_by_desc(Column::Id).limit(MAX_SIFTED).all(reader).await?;
             let count_is_exact = (rows.len() as u64) < MAX_SIFTED;
             let page = paging.cut(rows.into_iter().filter(|row| row.is_open_to(caller, &snapshot)), view)?;
             return Ok(Page { count_is_exact, ..page });
         }
-        let page = paging.newest_rows(reader, matching, Column::Id).await?;
+        let page = paging.newest_rows(reader, matching, Column::Id, filter.before.map(|id| id.0)).await?;
         Ok(page.with(|rows| rows.into_iter().map(view).collect()))
     }
 

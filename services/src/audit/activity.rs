@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use sea_orm::sea_query::{Expr, Query};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 
-use super::entry::Column;
+use super::postings::{Exact, Field};
 use super::{AuditFilter, Checkpoint, checkpoint};
 use crate::access::{Caller, Right};
 use crate::database::rows::audit_head;
 use crate::ids::OrganizationId;
+use crate::policy::Effect;
 use crate::time::Time;
 use crate::{Gatehouse, Result};
 
 const BARS: i64 = 48;
-const MAX_COUNTED: i64 = 50_000;
+const MAX_COUNTED: usize = 50_000;
 
 pub struct ChainState {
     pub entries: i64,
@@ -34,7 +34,7 @@ pub struct Bar {
     pub from: Time,
     pub until: Time,
     pub entries: i64,
-    /// `None` in a period too busy to read.
+    /// `None` in a period with too many to count.
     pub denials: Option<i64>,
 }
 
@@ -64,44 +64,31 @@ impl Gatehouse {
         let head = self.head_for(caller, organization).await?;
         let width = (to.0 - from.0).max(0) / BARS + 1;
         let edge = |index| Time(from.0 + index * width);
-        let mut bars: Vec<_> = (0..BARS)
-            .map(|index| Bar { from: edge(index), until: edge(index + 1), entries: 0, denials: None })
-            .collect();
+        let end = to.after(Duration::from_micros(1));
+        let edges: Vec<_> = (0..=BARS).map(|index| edge(index).min(end).max(from)).collect();
+        let starts = self.first_sequences_since(&head, &edges).await?;
         let filter = AuditFilter { ts_from: None, ts_to: None, before: None, ..filter };
+        let mut matching = self.matching(&head, filter).await?.before(starts.last().copied());
+        matching.first = matching.first.max(starts.first().copied().unwrap_or(1));
 
         // Without a filter, a count is the difference of two sequence numbers, however many lie between.
-        if filter == AuditFilter::default() {
-            let end = self.first_sequence_since(&head, to.after(Duration::from_micros(1))).await?;
-            let mut first = self.first_sequence_since(&head, from).await?;
-            if end - first > MAX_COUNTED {
-                for bar in &mut bars {
-                    let next = self.first_sequence_since(&head, bar.until).await?.min(end);
-                    (bar.entries, first) = (next - first, next);
-                }
-                return Ok(Histogram { bars, stopped_at: None });
-            }
-        }
+        let found = match matching.is_a_plain_range() {
+            true => None,
+            false => Some(matching.newest(&self.database, MAX_COUNTED).await?),
+        };
+        let stopped_at = found.as_ref().filter(|found| found.len() == MAX_COUNTED).map(|found| found.len() as i64);
+        matching.first = found.as_ref().and_then(|found| found.last().copied()).unwrap_or(matching.first);
+        matching.exact.push(Exact::AnyOf(Field::Decision, vec![Effect::Deny.to_string()]));
+        let denied = Some(matching.newest(&self.database, MAX_COUNTED).await?).filter(|all| all.len() < MAX_COUNTED);
 
-        let matching = self.matching(&head, AuditFilter { ts_from: Some(from), ts_to: Some(to), ..filter }).await?;
-        let newest = matching
-            .select_only()
-            .expr_as(Expr::cust(format!("(time - ({})) / {width}", from.0)), "bar")
-            .expr_as(Expr::cust("CASE WHEN decision = 'deny' THEN 1 END"), "denial")
-            .order_by_desc(Column::Sequence)
-            .limit(MAX_COUNTED.unsigned_abs());
-        let counts = Query::select()
-            .column("bar")
-            .exprs([Expr::cust("COUNT(*)"), Expr::cust("COUNT(denial)")])
-            .from_subquery(newest.into_query(), "newest")
-            .group_by_col("bar")
-            .take();
-        for row in self.database.reader.query_all(&counts).await? {
-            let (index, entries, denials): (i64, i64, i64) = row.try_get_many_by_index()?;
-            if let Some(bar) = usize::try_from(index).ok().and_then(|index| bars.get_mut(index)) {
-                (bar.entries, bar.denials) = (entries, Some(denials));
-            }
-        }
-        let counted = bars.iter().map(|bar| bar.entries).sum();
-        Ok(Histogram { bars, stopped_at: Some(counted).filter(|counted| *counted == MAX_COUNTED) })
+        let bars = (0..).zip(starts.array_windows()).map(|(index, &[start, next])| {
+            let count = |newest_first: &Vec<i64>| {
+                let from = |sequence| newest_first.partition_point(|found| *found >= sequence) as i64;
+                from(start) - from(next)
+            };
+            let (entries, denials) = (found.as_ref().map_or(next - start, count), denied.as_ref().map(count));
+            Bar { from: edge(index), until: edge(index + 1), entries, denials }
+        });
+        Ok(Histogram { bars: bars.collect(), stopped_at })
     }
 }

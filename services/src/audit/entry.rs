@@ -46,9 +46,9 @@ pub struct Model {
     /// The process that owes this call an outcome. Bookkeeping, and no part of the record.
     #[serde(skip)]
     pub instance_id: Option<i64>,
-    #[serde(with = "hex")]
+    #[serde(with = "const_hex::serde::no_prefix")]
     pub payload_digest: Vec<u8>,
-    #[serde(with = "hex")]
+    #[serde(with = "const_hex::serde::no_prefix")]
     pub hash: Vec<u8>,
     #[serde(with = "stored_bytes")]
     pub payload: Option<String>,

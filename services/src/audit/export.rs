@@ -1,10 +1,13 @@
 //! Reads a whole chain in order, to export it or to verify it.
 
 use futures_util::{Stream, TryStreamExt, stream};
+use sea_orm::sea_query::Order;
 use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, QueryFilter, QueryOrder, QuerySelect};
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
 
 use super::verify::CheckpointLine;
-use super::{Checkpoint, Entry, FlawKind, Trust, Verification, Verifier, checkpoint, entry};
+use super::{Checkpoint, Entry, Link, checkpoint, entry};
 use crate::access::Caller;
 use crate::database::Database;
 use crate::database::rows::audit_head;
@@ -12,12 +15,6 @@ use crate::ids::OrganizationId;
 use crate::{Error, Gatehouse, Result};
 
 const ENTRIES_PER_READ: u64 = 1000;
-
-#[expect(clippy::large_enum_variant, reason = "nearly every link is an entry")]
-enum Link {
-    Entry(Entry),
-    Checkpoint(Checkpoint),
-}
 
 impl Gatehouse {
     /// The number of entries, and the chain as lines of JSON with each checkpoint after the entry that it signs.
@@ -31,80 +28,66 @@ impl Gatehouse {
             error.log_cause();
         }
         let head = self.head_for(caller, organization).await?;
-        Ok((
-            head.sequence,
-            links(self.database.clone(), &head).and_then(async |links| lines(links).map_err(Error::internal)),
-        ))
-    }
-
-    /// Checks the stored chain against this installation's key, and against a checkpoint kept elsewhere.
-    pub async fn verify_chain(
-        &self,
-        caller: &Caller,
-        organization: OrganizationId,
-        checkpoint: Option<Checkpoint>,
-    ) -> Result<Verification> {
-        let head = self.head_for(caller, organization).await?;
-        let public_key = Some(self.keys.checkpoints.verifying_key().to_bytes().into());
-        let mut verifier = Verifier::new(Trust { public_key, checkpoints: checkpoint.into_iter().collect() });
-        let mut batches = std::pin::pin!(links(self.database.clone(), &head));
-        while let Some(batch) = batches.try_next().await? {
-            for link in batch {
-                match link {
-                    Link::Entry(entry) => verifier.entry(entry),
-                    Link::Checkpoint(checkpoint) => verifier.checkpoint(&checkpoint),
-                }
-            }
-        }
-        if !head.is_sealed(&self.keys) {
-            verifier.flaw(
-                head.sequence,
-                FlawKind::Tampering,
-                "the chain's head was changed: the chain was rebuilt or cut off".into(),
-            );
-        } else if !verifier.ends_at(head.sequence, &head.hash) {
-            let message = format!(
-                "the chain does not end as Gatehouse left it at entry {}: it was cut off or rebuilt",
-                head.sequence
-            );
-            verifier.flaw(head.sequence, FlawKind::CutOff, message);
-        }
-        Ok(verifier.finish())
+        let lines = in_parallel(links(self.database.clone(), &head), |links| lines(links).map_err(Error::internal));
+        Ok((head.sequence, lines))
     }
 }
 
-/// Batches of the chain up to `head`. Calls go on meanwhile, so no transaction is held.
-fn links(database: Database, head: &audit_head::Model) -> impl Stream<Item = Result<Vec<Link>>> + use<> {
-    let (organization, end) = (head.organization_id, head.sequence);
-    stream::try_unfold(Some(i64::MIN), move |after| {
-        let database = database.clone();
-        async move {
-            let Some(after) = after else { return Ok(None) };
-            let entries = entry::Entity::find()
-                .filter(entry::Column::OrganizationId.eq(organization))
-                .filter(entry::Column::Sequence.between(after + 1, end))
-                .order_by_asc(entry::Column::Sequence)
-                .limit(ENTRIES_PER_READ)
-                .all(&database.reader)
-                .await?;
-            let last = entries.last().map(|entry| entry.sequence);
-            let through = match last {
-                Some(last) => last,
-                None => return Ok(Some((leftovers(&database, organization, after, end).await?, None))),
-            };
-            let mut checkpoints =
-                checkpoints(&database, organization, after + 1, through).await?.into_iter().peekable();
-            let mut links = Vec::with_capacity(entries.len());
-            for entry in entries {
-                let sequence = entry.sequence;
-                links.push(Link::Entry(entry));
-                links.extend(
-                    std::iter::from_fn(|| checkpoints.next_if(|next| next.sequence <= sequence)).map(Link::Checkpoint),
-                );
+/// Works on two batches at a time, away from the threads that serve calls, and keeps their order.
+pub(super) fn in_parallel<T: Send + 'static>(
+    batches: impl Stream<Item = Result<Vec<Link>>>,
+    work: fn(Vec<Link>) -> Result<T>,
+) -> impl Stream<Item = Result<T>> {
+    let start = move |batch| async move { spawn_blocking(move || work(batch)).await.map_err(Error::internal)? };
+    batches.map_ok(start).try_buffered(2)
+}
+
+/// Batches of the chain up to `head`, each read while the one before is worked on. Calls go on meanwhile, so no
+/// transaction is held.
+pub(super) fn links(database: Database, head: &audit_head::Model) -> impl Stream<Item = Result<Vec<Link>>> + use<> {
+    let (organization, end, (ahead, batches)) = (head.organization_id, head.sequence, mpsc::channel(1));
+    let reading = tokio::spawn(async move {
+        let mut after = i64::MIN;
+        while let Some((links, last)) = batch_after(&database, organization, after, end).await? {
+            if ahead.send(links).await.is_err() {
+                return Ok(());
             }
-            Ok(Some((links, last)))
+            after = last;
+        }
+        _ = ahead.send(leftovers(&database, organization, after, end).await?).await;
+        Ok(())
+    });
+    stream::try_unfold((batches, reading), |(mut batches, reading)| async move {
+        match batches.recv().await {
+            Some(links) => Ok(Some((links, (batches, reading)))),
+            None => reading.await.map_err(Error::internal)?.map(|()| None),
         }
     })
+}
+
+/// With the sequence of its last entry.
+async fn batch_after(
+    database: &Database,
+    organization: OrganizationId,
+    after: i64,
+    end: i64,
+) -> Result<Option<(Vec<Link>, i64)>> {
+    let entries = Entry::select()
+        .and_where(entry::Column::OrganizationId.eq(organization))
+        .and_where(entry::Column::Sequence.between(after.saturating_add(1), end))
+        .order_by(entry::Column::Sequence, Order::Asc)
+        .limit(ENTRIES_PER_READ)
+        .take();
+    let entries = database.read(&entries, Entry::from_row).await?;
+    let Some(last) = entries.last().map(|entry| entry.sequence) else { return Ok(None) };
+    let mut checkpoints = checkpoints(database, organization, after + 1, last).await?.into_iter().peekable();
+    let mut links = Vec::with_capacity(entries.len() + checkpoints.len());
+    for entry in entries {
+        let sequence = entry.sequence;
+        links.push(Link::Entry(entry));
+        links.extend(std::iter::from_fn(|| checkpoints.next_if(|next| next.sequence <= sequence)).map(unchecked));
+    }
+    Ok(Some((links, last)))
 }
 
 /// What an untouched chain never has: checkpoints without their entry, and entries that the head does not cover.
@@ -123,7 +106,11 @@ async fn leftovers(database: &Database, organization: OrganizationId, last_entry
         .limit(ENTRIES_PER_READ)
         .all(&transaction)
         .await?;
-    Ok(entries.into_iter().map(Link::Entry).chain(orphans.into_iter().map(Link::Checkpoint)).collect())
+    Ok(entries.into_iter().map(Link::Entry).chain(orphans.into_iter().map(unchecked)).collect())
+}
+
+fn unchecked(checkpoint: Checkpoint) -> Link {
+    Link::Checkpoint(checkpoint, None)
 }
 
 async fn checkpoints(
@@ -139,11 +126,12 @@ async fn checkpoints(
 }
 
 fn lines(links: Vec<Link>) -> serde_json::Result<Vec<u8>> {
-    let mut text = Vec::new();
+    let mut text = Vec::with_capacity(links.len() << 10);
     for link in links {
         match link {
             Link::Entry(entry) => serde_json::to_writer(&mut text, &entry)?,
-            Link::Checkpoint(checkpoint) => serde_json::to_writer(&mut text, &CheckpointLine { checkpoint })?,
+            Link::Checkpoint(checkpoint, _) => serde_json::to_writer(&mut text, &CheckpointLine { checkpoint })?,
+            Link::Unreadable(_) => continue,
         }
         text.push(b'\n');
     }

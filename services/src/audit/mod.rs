@@ -3,19 +3,22 @@
 mod activity;
 mod chain;
 mod checkpoint;
+mod columns;
 mod deposit;
 pub(crate) mod entry;
 mod events_export;
 mod export;
-mod insert;
 mod lease;
 mod neighbours;
 mod payload;
+mod postings;
 mod retention;
 mod runs;
 mod search;
+mod selection;
 mod signing;
 mod verify;
+mod verify_stored;
 mod writer;
 
 pub use activity::{Bar, ChainState, Histogram};
@@ -29,7 +32,8 @@ pub(crate) use payload::{Payload, excerpt};
 pub(crate) use retention::time_between_rounds;
 pub use runs::{Run, RunDetail, RunFilter, RunOutcome, RunStatus, RunStep, Usage};
 pub use search::{AuditEvent, AuditFilter};
-pub use verify::{Flaw, FlawKind, Trust, Verification, Verifier};
+pub use verify::{Flaw, FlawKind, Link, Trust, Verification, Verifier};
+pub use verify_stored::VerificationStep;
 pub(crate) use writer::{AuditWriter, Companion, Recorded};
 
 /// The actions that Gatehouse itself reads back. A change is `KIND.create`, `KIND.update` and the like.

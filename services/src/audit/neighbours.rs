@@ -38,11 +38,17 @@ impl Neighbours {
         Self { instance_id, known_through: HashMap::new(), tell }
     }
 
-    pub async fn catch_up(&mut self, database: &Database, growth: Growth) -> Result<()> {
-        let known = self.known_through.insert(growth.organization, growth.after).unwrap_or(0);
-        if known >= growth.before || database.is_sqlite() {
-            return Ok(());
+    pub async fn catch_up(&mut self, database: &Database, grown: Vec<Growth>) -> Result<()> {
+        for growth in grown {
+            let known = self.known_through.insert(growth.organization, growth.after).unwrap_or(0);
+            if known < growth.before {
+                self.read_gap(database, known, growth).await?;
+            }
         }
+        Ok(())
+    }
+
+    async fn read_gap(&self, database: &Database, known: i64, growth: Growth) -> Result<()> {
         let (now, second) = (Time::now(), || Expr::cust(r#""time" / 1000000"#));
         let calls = Entity::find()
             .filter(Column::OrganizationId.eq(growth.organization))

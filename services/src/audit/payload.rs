@@ -22,7 +22,7 @@ impl Payload {
     pub fn new() -> Self {
         let mut salt = [0; 32];
         hex::encode_to_slice(rand::random::<[u8; 16]>(), &mut salt).expect("two digits for each byte");
-        let mut text = String::with_capacity(384);
+        let mut text = String::with_capacity(512);
         text.extend([r#"{"salt":""#, str::from_utf8(&salt).unwrap_or_default(), "\""]);
         Self(text)
     }
@@ -46,6 +46,9 @@ impl Payload {
 
     /// JSON that holds no secret. If it is cut, `whole` gives the length and digest of all of it.
     pub fn with_excerpt(self, key: &str, json: &str) -> Self {
+        if is_kept_as_it_is(json) {
+            return self.with_json(key, json);
+        }
         let (text, is_cut) = excerpt(json);
         let payload = self.with_json(key, &text);
         if !is_cut {
@@ -68,6 +71,13 @@ impl Payload {
         self.0.push('}');
         self.0
     }
+}
+
+/// True of most arguments and many results. An export cannot have a line break, and an escape may need mending.
+fn is_kept_as_it_is(json: &str) -> bool {
+    json.len() <= MAX_STRING_BYTES
+        && memchr::memchr3(b'\n', b'\r', b'\\', json.as_bytes()).is_none()
+        && !json::is_deeper_than(json, MAX_DEPTH)
 }
 
 /// As much of the JSON as the record keeps, and whether that is less than all.
@@ -106,7 +116,10 @@ fn cut(json: &str, string_bytes: usize, max_depth: usize) -> Excerpt {
 impl Excerpt {
     fn push(&mut self, token: &str, limit: usize) {
         // Half a surrogate pair would make strict parsers refuse a whole page of entries. As text it is harmless.
-        if token.contains('\\') && token.contains(r"\u") && serde_json::from_str::<String>(token).is_err() {
+        if memchr::memchr(b'\\', token.as_bytes()).is_some()
+            && token.contains(r"\u")
+            && serde_json::from_str::<String>(token).is_err()
+        {
             self.is_cut = true;
             return self.push(&json::text(&json::unescaped(token)), limit);
         }

@@ -3,17 +3,19 @@
 use std::collections::HashMap;
 
 use sea_orm::sea_query::{Expr, Query};
-use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, QueryFilter, QuerySelect, QueryTrait};
+use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, QueryFilter, QuerySelect};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::entry::{Column, Entity};
+use super::postings::{Exact, Field};
+use super::selection::Selection;
 use super::{Entry, action};
 use crate::access::{Caller, Right};
 use crate::approvals::ApprovalStatus;
 use crate::costs::{Money, Spend};
-use crate::database::rows::{approval, instance};
+use crate::database::rows::{approval, audit_head, instance};
 use crate::ids::{AgentId, ApprovalId, EnvironmentId, OrganizationId, RunId, ToolId};
 use crate::json::Object;
 use crate::paging::{Page, Paging};
@@ -201,23 +203,24 @@ impl Gatehouse {
 
     pub(crate) async fn runs_in(&self, snapshot: &Snapshot, filter: RunFilter, paging: Paging) -> Result<Page<Run>> {
         self.audit.catch_up().await;
-        let mut matching = Entity::find()
-            .filter(Column::OrganizationId.eq(snapshot.id()))
-            .apply_if(filter.environment_id, |all, environment| all.filter(Column::EnvironmentId.eq(environment)))
-            .apply_if(filter.agent_id, |all, agent| all.filter(Column::CallerId.eq(agent.0)))
-            .apply_if(filter.tool, |all, tool| all.filter(Column::Target.eq(tool)));
+        let head = audit_head::Entity::find_by_id(snapshot.id()).one(&self.database.reader).await?;
+        let mut matching = Selection::whole(&head.ok_or_else(|| Error::not_found("organization", snapshot.id()))?);
+        matching.exact.extend(filter.tool.map(|tool| Exact::AnyOf(Field::Target, vec![tool])));
+        matching.exact.extend(filter.agent_id.map(|agent| Exact::Id(Field::Caller, agent.0)));
         let is_wanted = |(_, outcome, status): &&(_, RunOutcome, RunStatus)| {
             filter.outcome.is_none_or(|wanted| wanted == *outcome)
                 && filter.status.is_none_or(|wanted| wanted == *status)
         };
         let actions: Vec<_> = STATES.iter().filter(is_wanted).map(|(action, ..)| *action).collect();
-        matching = match STATES.iter().find(is_wanted).map(|(.., status)| status) {
-            _ if actions.len() == STATES.len() => matching.filter(Column::Action.is_in(action::OPENINGS)),
-            Some(RunStatus::Running) => matching.filter(self.is_running(snapshot.id()).await?),
-            Some(RunStatus::Pending) => matching.filter(self.is_pending(snapshot.id(), actions).await?),
-            _ => matching.filter(Column::Action.is_in(actions)),
-        };
-        let page = self.newest_first(matching, filter.before, paging).await?;
+        let any_of = |actions: &[&str]| Exact::AnyOf(Field::Action, actions.iter().copied().map(Into::into).collect());
+        match STATES.iter().find(is_wanted).map(|(.., status)| status) {
+            _ if actions.len() == STATES.len() => matching.exact.push(any_of(&action::OPENINGS)),
+            Some(RunStatus::Running) => self.keep_running(snapshot.id(), &mut matching).await?,
+            Some(RunStatus::Pending) => matching.conditions.push(self.is_pending(snapshot.id(), actions).await?),
+            _ => matching.exact.push(any_of(&actions)),
+        }
+        matching.exact.extend(filter.environment_id.map(|id| Exact::Id(Field::Environment, id.0)));
+        let page = matching.page(&self.database, filter.before, paging).await?;
         let mut stories = HashMap::<_, Vec<_>>::new();
         for entry in
             self.entries_of_runs(snapshot.id(), page.results.iter().filter_map(|entry| entry.run_id).collect()).await?
@@ -274,7 +277,7 @@ impl Gatehouse {
     }
 
     /// Only the part of the chain that some lease has not settled can hold a running call.
-    async fn is_running(&self, organization: OrganizationId) -> Result<Expr> {
+    async fn keep_running(&self, organization: OrganizationId, matching: &mut Selection) -> Result<()> {
         let leases = instance::Entity::find().all(&self.database.reader).await?;
         let settled =
             leases.iter().map(|lease| lease.settled.get(&organization).copied().unwrap_or(0)).min().unwrap_or(0);
@@ -284,7 +287,9 @@ impl Gatehouse {
             .and_where(Expr::col(("later", Column::RunId)).equals((Entity, Column::RunId)))
             .and_where(Expr::col(("later", Column::Action)).is_in(action::OUTCOMES))
             .take();
-        Ok(Column::Sequence.gt(settled).and(Column::InstanceId.is_not_null()).and(Expr::not_exists(outcome)))
+        matching.first = settled + 1;
+        matching.conditions.push(Column::InstanceId.is_not_null().and(Expr::not_exists(outcome)));
+        Ok(())
     }
 }
 

@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use futures_util::{Stream, stream};
-use sea_orm::sea_query::{Expr, Func, LikeExpr};
-use sea_orm::{
-    ColumnTrait, Condition, EntityTrait, ExprTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
-};
+use sea_orm::sea_query::{Expr, Func, LikeExpr, Order};
+use sea_orm::{ColumnTrait, EntityTrait, ExprTrait};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::entry::{Column, Entity};
+use super::postings::{Exact, Field};
+use super::selection::Selection;
 use super::{Entry, action};
 use crate::access::Caller;
 use crate::database::rows::audit_head;
@@ -20,7 +20,6 @@ use crate::paging::{Page, Paging};
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result, json};
 
-const MAX_COUNTED: u64 = 10_000;
 const DEFAULT_PERIOD: Duration = Duration::from_secs(24 * 3600);
 const EVENTS_PER_READ: u64 = 1000;
 const SEARCHED: [Column; 6] =
@@ -159,11 +158,11 @@ impl Gatehouse {
             filter.ts_from = Some(filter.ts_to.unwrap_or_else(Time::now).before(DEFAULT_PERIOD));
         }
         let before = filter.before.take();
-        let page = self.newest_first(self.matching(&head, filter).await?, before, paging).await?;
+        let page = self.matching(&head, filter).await?.page(&self.database, before, paging).await?;
         Ok(page.with(|entries| entries.into_iter().map(Into::into).collect()))
     }
 
-    /// Every matching entry, oldest first, in batches.
+    /// Every matching entry, oldest first, in batches. It reads the entries themselves, and never the index.
     pub(super) async fn stream_audit(
         &self,
         caller: &Caller,
@@ -171,48 +170,18 @@ impl Gatehouse {
         filter: AuditFilter,
     ) -> Result<impl Stream<Item = Result<Vec<AuditEvent>>> + use<>> {
         let matching = self.matching(&self.head_for(caller, organization).await?, filter).await?;
-        let reader = self.database.reader.clone();
-        Ok(stream::try_unfold(0, move |after| {
-            let next = matching
-                .clone()
-                .filter(Column::Sequence.gt(after))
-                .order_by_asc(Column::Sequence)
-                .limit(EVENTS_PER_READ);
-            let reader = reader.clone();
+        let database = self.database.clone();
+        Ok(stream::try_unfold(matching, move |mut rest| {
+            let database = database.clone();
             async move {
-                let entries = next.all(&reader).await?;
-                let last = entries.last().map(|entry| entry.sequence);
-                Ok(last.map(|last| (entries.into_iter().map(Into::into).collect(), last)))
+                let next =
+                    rest.restrict(Entry::select()).order_by(Column::Sequence, Order::Asc).limit(EVENTS_PER_READ).take();
+                let entries = database.read(&next, Entry::from_row).await?;
+                let Some(last) = entries.last() else { return Ok(None) };
+                rest.first = last.sequence + 1;
+                Ok(Some((entries.into_iter().map(Into::into).collect(), rest)))
             }
         }))
-    }
-
-    pub(super) async fn newest_first(
-        &self,
-        matching: Select<Entity>,
-        before: Option<i64>,
-        paging: Paging,
-    ) -> Result<Page<Entry>> {
-        let (skip, take) = paging.window()?;
-        let reader = &self.database.reader;
-        let counted = matching
-            .clone()
-            .select_only()
-            .column(Column::Sequence)
-            .order_by_desc(Column::Sequence)
-            .limit(MAX_COUNTED)
-            .into_query();
-        let count =
-            sea_orm::sea_query::Query::select().expr(Expr::cust("COUNT(*)")).from_subquery(counted, "counted").take();
-        let count = sea_orm::ConnectionTrait::query_one(reader, &count)
-            .await?
-            .map_or(Ok(0), |row| row.try_get_by_index::<i64>(0))? as u64;
-        let page = matching.apply_if(before, |page, before| page.filter(Column::Sequence.lt(before)));
-        let mut results = page.order_by_desc(Column::Sequence).offset(skip).limit(take + 1).all(reader).await?;
-        let has_more = results.len() as u64 > take;
-        results.truncate(take as usize);
-        let cursor = results.last().map(|entry| entry.sequence);
-        Ok(Page { results, count, count_is_exact: count < MAX_COUNTED, has_more, cursor })
     }
 
     /// One entry, as it is stored.
@@ -222,41 +191,52 @@ impl Gatehouse {
         entry.ok_or_else(|| Error::not_found("audit entry", sequence))
     }
 
-    pub(super) async fn matching(&self, head: &audit_head::Model, filter: AuditFilter) -> Result<Select<Entity>> {
-        let (mut first, mut last) = (filter.after.map_or(1, |after| after.saturating_add(1)), head.sequence);
-        last = Ord::min(last, filter.before.map_or(last, |before| before.saturating_sub(1)));
+    pub(super) async fn matching(&self, head: &audit_head::Model, filter: AuditFilter) -> Result<Selection> {
+        let mut matching = Selection::whole(head).before(filter.before);
+        matching.first = filter.after.map_or(1, |after| Ord::max(after, 0).saturating_add(1));
         if let Some(from) = filter.ts_from {
-            first = Ord::max(first, self.first_sequence_since(head, from).await?);
+            matching.first = Ord::max(matching.first, self.first_sequence_since(head, from).await?);
         }
-        if let Some(to) = filter.ts_to {
-            last = Ord::min(last, self.first_sequence_since(head, to.after(Duration::from_micros(1))).await? - 1);
+        if let Some(to) = filter.ts_to.filter(|to| *to < head.time) {
+            matching =
+                matching.before(Some(self.first_sequence_since(head, to.after(Duration::from_micros(1))).await?));
         }
-        let mut matching = Entity::find()
-            .filter(Column::OrganizationId.eq(head.organization_id))
-            .filter(Column::Sequence.between(first, last));
         if let Some(run) = filter.run_id {
             let mut entries = self.entries_of_runs(head.organization_id, vec![run]).await?;
             entries.extend(self.entries_under(head.organization_id, run).await?);
-            matching = matching.filter(Column::Sequence.is_in(entries.iter().map(|entry| entry.sequence)));
+            matching.conditions.push(Column::Sequence.is_in(entries.iter().map(|entry| entry.sequence)));
         }
-        Ok(matching
-            .apply_if(filter.subject, |all, part| all.filter(contains(Column::Subject, &part)))
-            .apply_if(filter.actor, |all, part| all.filter(contains(Column::Actor, &part)))
-            .apply_if(filter.target, |all, part| all.filter(contains(Column::Target, &part)))
-            .apply_if(filter.search, |all, part| {
-                all.filter(SEARCHED.iter().fold(Condition::any(), |any, column| any.add(contains(*column, &part))))
-            })
-            .apply_if(filter.caller_id, |all, id| all.filter(Column::CallerId.eq(id)))
-            .apply_if(filter.tool, |all, tool| all.filter(Column::Target.eq(tool)))
-            .apply_if(filter.outcomes.filter(|only| *only), |all, _| {
-                all.filter(Column::Action.is_in(action::OUTCOMES.into_iter().chain(action::MODEL_OUTCOMES)))
-            })
-            .apply_if(filter.action, |all, action| match action.strip_suffix('*') {
-                Some(start) => all.filter(Column::Action.starts_with(start)),
-                None => all.filter(Column::Action.eq(action)),
-            })
-            .apply_if(filter.decision, |all, decision| all.filter(Column::Decision.eq(decision.to_lowercase())))
-            .apply_if(filter.environment_id, |all, environment| all.filter(Column::EnvironmentId.eq(environment))))
+        let parts: [(&[Column], _); 4] = [
+            (&[Column::Subject], filter.subject),
+            (&[Column::Actor], filter.actor),
+            (&[Column::Target], filter.target),
+            (&SEARCHED, filter.search),
+        ];
+        matching.conditions.extend(parts.into_iter().filter_map(|(columns, part)| {
+            let part = part?;
+            columns.iter().map(|column| self.contains(*column, &part)).reduce(Expr::or)
+        }));
+        let outcomes = action::OUTCOMES.into_iter().chain(action::MODEL_OUTCOMES).map(Into::into);
+        let exact = [
+            filter.tool.map(|tool| Exact::AnyOf(Field::Target, vec![tool])),
+            filter.caller_id.map(|id| Exact::Id(Field::Caller, id)),
+            filter.action.map(|action| match action.strip_suffix('*') {
+                Some(start) => Exact::StartingWith(Field::Action, start.into()),
+                None => Exact::AnyOf(Field::Action, vec![action]),
+            }),
+            filter.decision.map(|decision| Exact::AnyOf(Field::Decision, vec![decision.to_lowercase()])),
+            filter.environment_id.map(|id| Exact::Id(Field::Environment, id.0)),
+            filter.outcomes.filter(|only| *only).map(|_| Exact::AnyOf(Field::Action, outcomes.collect())),
+        ];
+        matching.exact.extend(exact.into_iter().flatten());
+        Ok(matching)
+    }
+
+    fn contains(&self, column: Column, part: &str) -> Expr {
+        let literal = part.to_ascii_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
+        // SQLite's LIKE ignores case by itself.
+        let text = if self.database.is_sqlite() { Expr::col(column) } else { Func::lower(Expr::col(column)).into() };
+        text.like(LikeExpr::new(format!("%{literal}%")).escape('!'))
     }
 
     /// In the order of the chain.
@@ -271,28 +251,9 @@ impl Gatehouse {
 
     async fn entries_where(&self, organization: OrganizationId, is_of_run: Expr) -> Result<Vec<Entry>> {
         // Asked by run alone: given the organization too, SQLite would walk the whole chain.
-        let mut entries = Entity::find().filter(is_of_run).all(&self.database.reader).await?;
+        let mut entries = self.database.read(&Entry::select().and_where(is_of_run).take(), Entry::from_row).await?;
         entries.retain(|entry| entry.organization_id == organization);
         entries.sort_by_key(|entry| entry.sequence);
         Ok(entries)
     }
-
-    /// Bisects the chain, which saves every call the cost of an index on time.
-    pub(crate) async fn first_sequence_since(&self, head: &audit_head::Model, moment: Time) -> Result<i64> {
-        let (mut low, mut high) = (1, head.sequence + 1);
-        while low < high {
-            let middle = low + (high - low) / 2;
-            let probe = Entity::find_by_id((head.organization_id, middle)).select_only().column(Column::Time);
-            match probe.into_tuple::<Time>().one(&self.database.reader).await? {
-                Some(time) if time < moment => low = middle + 1,
-                _ => high = middle,
-            }
-        }
-        Ok(low)
-    }
-}
-
-fn contains(column: Column, part: &str) -> Expr {
-    let literal = part.to_ascii_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
-    Expr::expr(Func::lower(Expr::col(column))).like(LikeExpr::new(format!("%{literal}%")).escape('!'))
 }

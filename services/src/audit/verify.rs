@@ -53,12 +53,43 @@ pub enum FlawKind {
     CheckpointMismatch,
     CutOff,
     Tampering,
+    IndexMismatch,
 }
 
 /// How a checkpoint stands among an export's entries.
 #[derive(Serialize, Deserialize)]
 pub(super) struct CheckpointLine {
     pub checkpoint: Checkpoint,
+}
+
+/// A line of an export.
+#[expect(clippy::large_enum_variant, reason = "nearly every link is an entry")]
+pub enum Link {
+    Entry(Entry),
+    /// With whether its signature is good, if that has been checked ahead.
+    Checkpoint(Checkpoint, Option<bool>),
+    Unreadable(String),
+}
+
+impl Link {
+    /// `None` for a blank line.
+    pub fn read(line: &str) -> Option<Self> {
+        let link = match line.trim_start_matches('\u{feff}').trim_ascii() {
+            "" => return None,
+            line if line.starts_with(r#"{"checkpoint""#) => {
+                serde_json::from_str(line).map(|CheckpointLine { checkpoint }| Self::Checkpoint(checkpoint, None))
+            }
+            line => serde_json::from_str(line).map(Self::Entry),
+        };
+        Some(link.unwrap_or_else(|cause| Self::Unreadable(cause.to_string())))
+    }
+
+    /// A signature takes as long as fifty entries, and unlike them can be checked in any order.
+    pub(super) fn check_ahead(&mut self) {
+        if let Self::Checkpoint(checkpoint, is_signed) = self {
+            *is_signed = Some(checkpoint.has_valid_signature());
+        }
+    }
 }
 
 pub struct Verifier {
@@ -87,23 +118,27 @@ impl Verifier {
         }
     }
 
-    /// Takes the next line of an export.
-    pub fn line(&mut self, line: &str) {
-        let line = line.trim_start_matches('\u{feff}').trim_ascii();
-        let read = match line {
-            "" => Ok(()),
-            _ if line.starts_with(r#"{"checkpoint""#) => {
-                serde_json::from_str(line).map(|CheckpointLine { checkpoint }| self.checkpoint(&checkpoint))
+    /// Takes the next link. A checkpoint comes right after the entry that it signs.
+    pub fn take(&mut self, link: Link) {
+        let after = self.report.head_sequence;
+        match link {
+            Link::Entry(entry) => self.entry(entry),
+            Link::Checkpoint(checkpoint, is_signed) => self.checkpoint(&checkpoint, is_signed),
+            Link::Unreadable(cause) => {
+                self.flaw(
+                    after + 1,
+                    FlawKind::Unreadable,
+                    format!("the line after entry {after} is no entry: {cause}"),
+                );
             }
-            _ => serde_json::from_str(line).map(|entry| self.entry(entry)),
-        };
-        if let Err(cause) = read {
-            let after = self.report.head_sequence;
-            self.flaw(after + 1, FlawKind::Unreadable, format!("the line after entry {after} is no entry: {cause}"));
         }
     }
 
-    pub(super) fn entry(&mut self, entry: Entry) {
+    pub(super) fn entries(&self) -> u64 {
+        self.report.entries
+    }
+
+    fn entry(&mut self, entry: Entry) {
         let (sequence, expected) = (entry.sequence, self.report.head_sequence.saturating_add(1));
         if sequence != expected {
             let message = format!("entry {sequence} stands where {expected} should: entries were removed or reordered");
@@ -137,15 +172,14 @@ impl Verifier {
             self.trust.checkpoints.retain(is_ours);
         }
         while let Some(given) = self.trust.checkpoints.pop_if(|given| given.sequence <= sequence) {
-            self.checkpoint(&given);
+            self.checkpoint(&given, None);
         }
     }
 
-    /// Takes a checkpoint, right after the entry that it signs.
-    pub(super) fn checkpoint(&mut self, checkpoint: &Checkpoint) {
+    fn checkpoint(&mut self, checkpoint: &Checkpoint, is_signed: Option<bool>) {
         let (sequence, head) = (checkpoint.sequence, self.report.head_sequence);
         let is_trusted = self.trust.public_key.as_ref().map(|key| *key == checkpoint.public_key);
-        let (kind, problem) = if !checkpoint.has_valid_signature() {
+        let (kind, problem) = if !is_signed.unwrap_or_else(|| checkpoint.has_valid_signature()) {
             (FlawKind::CheckpointSignature, "has a wrong signature".into())
         } else if is_trusted == Some(false) {
             (FlawKind::UnknownKey, "is signed by another key".into())
@@ -177,7 +211,7 @@ impl Verifier {
 
     pub fn finish(mut self) -> Verification {
         if let Some(furthest) = std::mem::take(&mut self.trust.checkpoints).first() {
-            self.checkpoint(furthest);
+            self.checkpoint(furthest, None);
         }
         if self.last_bare > self.expired_through {
             let sequence = self.last_bare;

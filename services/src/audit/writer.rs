@@ -6,15 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sea_orm::{DatabaseTransaction, EntityTrait, TransactionTrait};
+use sea_orm::{ConnectionTrait, DatabaseTransaction, DbBackend, DbErr, EntityTrait, Statement, TransactionTrait};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout_at};
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, timeout, timeout_at};
 
+use super::chain::Chains;
 use super::lease::{LEASE, Lease};
 use super::neighbours::{CallsElsewhere, Growth, Neighbours};
 use super::{Chain, Entry, Payload, action, entry};
 use crate::approvals::Abandoned;
-use crate::database::{self, Database};
+use crate::database::{Database, PATIENCE, WritingTurn, within};
+use crate::ids::OrganizationId;
 use crate::secrets::SigningKeys;
 use crate::telemetry::Metrics;
 use crate::{Error, Result};
@@ -35,8 +38,17 @@ pub enum Recorded {
 /// A change that commits with an entry, under its chain's lock. It may be tried more than once.
 #[async_trait::async_trait]
 pub trait Companion: Send + Sync {
+    /// If it is one statement, which holds if it changes a row. SQLite commits these faster.
+    fn statement(&self, _: DbBackend) -> Option<Statement> {
+        None
+    }
+
     /// `false` writes nothing, and makes the entry stale.
-    async fn write(&self, transaction: &DatabaseTransaction) -> Result<bool>;
+    async fn write(&self, transaction: &DatabaseTransaction) -> Result<bool> {
+        let statement = self.statement(transaction.get_database_backend());
+        let statement = statement.ok_or_else(|| Error::internal("a companion has nothing to write"))?;
+        Ok(transaction.execute_raw(statement).await?.rows_affected() > 0)
+    }
 }
 
 #[derive(Default)]
@@ -57,6 +69,7 @@ struct Job {
 #[derive(Default)]
 struct Health {
     is_failing: bool,
+    is_hung: bool,
     failed_at: Option<Instant>,
 }
 
@@ -126,6 +139,12 @@ impl AuditWriter {
     }
 
     async fn wait_for(&self, job: Job) -> Result<Recorded> {
+        if self.health.lock().is_hung {
+            if job.is_fact {
+                _ = self.queue.send(Box::new(job));
+            }
+            return Err(hung());
+        }
         let (waiter, recorded) = oneshot::channel();
         _ = self.queue.send(Box::new(Job { waiter: Some(waiter), ..job }));
         recorded.await.map_err(Error::internal)?
@@ -158,7 +177,7 @@ impl Task {
                     Err(_) => break,
                 }
             }
-            let written = database::within(database::PATIENCE, self.write(&mut group, &mut jobs)).await;
+            let written = self.write(&mut group, &mut jobs).await;
             if let Err(error) = &written {
                 self.note_failure(error);
             }
@@ -173,67 +192,101 @@ impl Task {
     fn note_failure(&self, error: &Error) {
         error.log_cause();
         self.metrics.failed_commits.inc();
-        *self.health.lock() = Health { is_failing: true, failed_at: Some(Instant::now()) };
+        *self.health.lock() = Health { is_failing: true, is_hung: false, failed_at: Some(Instant::now()) };
     }
 
     async fn write(&mut self, group: &mut Vec<Box<Job>>, jobs: &mut mpsc::UnboundedReceiver<Box<Job>>) -> Result<()> {
-        self.settle_doubt(group).await?;
+        if group.iter().any(|job| job.is_in_doubt) {
+            within(PATIENCE, self.settle_doubt(group)).await?;
+        }
         let mut grown = Vec::new();
         if group.iter().any(|job| job.entry.is_some()) {
             let began = Instant::now();
-            grown = self.commit(group, jobs).await?;
+            let statements = if self.database.is_sqlite() { statements_of(group) } else { None };
+            let direct = if statements.is_some() { self.database.turn_to_write_directly().await? } else { None };
+            grown = match direct.zip(statements) {
+                Some((direct, statements)) => self.commit_directly(direct, group, statements).await?,
+                None => within(PATIENCE, self.commit(group, jobs)).await?,
+            };
+            for job in group.iter_mut().filter(|job| job.is_in_doubt) {
+                job.is_in_doubt = false;
+                job.entry.iter().for_each(|entry| self.lease.track(entry));
+            }
             self.metrics.commits.observe(began.elapsed().as_secs_f64());
             self.health.lock().is_failing = false;
         }
         // A failure from here on must not undo the good news for the entries above.
-        for growth in grown {
-            self.neighbours.catch_up(&self.database, growth).await.unwrap_or_else(|error| error.log_cause());
+        if !self.database.is_sqlite() {
+            within(PATIENCE, self.neighbours.catch_up(&self.database, grown)).await.unwrap_or_else(|it| it.log_cause());
         }
         if group.iter().any(|job| job.renews_lease) {
-            match self.lease.renew(&self.database).await {
+            match within(PATIENCE, self.lease.renew(&self.database)).await {
                 Ok(()) => self.health.lock().is_failing = false,
                 Err(error) => self.note_failure(&error),
             }
         }
-        // Only now, since the patience may run out at any step above.
-        group.iter_mut().for_each(|job| job.is_in_doubt = false);
         Ok(())
     }
 
     async fn commit(
-        &mut self,
+        &self,
         group: &mut Vec<Box<Job>>,
         jobs: &mut mpsc::UnboundedReceiver<Box<Job>>,
     ) -> Result<Vec<Growth>> {
         let transaction = self.database.begin_write().await?;
         // More came while the transaction began, and one sync serves them all.
         group.extend(std::iter::from_fn(|| jobs.try_recv().ok()).take(MAX_GROUP));
-        // In order, so that two replicas never wait for each other's locks.
-        let organizations: BTreeSet<_> =
-            group.iter().flat_map(|job| &job.entry).map(|entry| entry.organization_id).collect();
-        let mut grown = Vec::new();
-        for organization in organizations {
-            let chain = Chain::lock(&transaction, organization).await?;
-            let version = chain.as_ref().map(Chain::configuration_version);
-            let mut entries = Vec::with_capacity(group.len());
-            for job in group.iter_mut() {
-                let Some(entry) = job.entry.as_mut().filter(|entry| entry.organization_id == organization) else {
-                    continue;
-                };
-                job.is_stale = job.decided_at.is_some() && job.decided_at != version;
-                job.is_stale = job.is_stale || !accompany(&transaction, &job.companions, job.is_fact).await?;
-                entries.extend((!job.is_stale).then_some(entry));
-            }
-            if let Some(chain) = chain {
-                let before = chain.sequence();
-                grown.push(Growth { organization, before, after: before + entries.len() as i64 });
-                chain.append(&transaction, &self.keys, entries).await?;
-            }
+        let mut chains = Chains::lock(&transaction, organizations_of(group)).await?;
+        mark_stale(group, &chains);
+        for job in group.iter_mut().filter(|job| !job.is_stale && !job.companions.is_empty()) {
+            job.is_stale = !accompany(&transaction, &job.companions, job.is_fact).await?;
         }
-        group.iter_mut().for_each(|job| job.is_in_doubt = job.entry.is_some() && !job.is_stale);
-        transaction.commit().await?;
-        group.iter().filter(|job| job.is_in_doubt).flat_map(|job| &job.entry).for_each(|entry| self.lease.track(entry));
-        Ok(grown)
+        let (entries, grown) = chains.link(&self.keys, entries_to_write(group));
+        for rows in chains.rows(&entries) {
+            rows.write(&transaction).await?;
+        }
+        mark_in_doubt(group);
+        transaction.commit().await.map(|()| grown).map_err(Into::into)
+    }
+
+    /// The same for a group with no companions but `statements`, in one trip to another thread.
+    async fn commit_directly(
+        &self,
+        direct: WritingTurn,
+        group: &mut Vec<Box<Job>>,
+        statements: Vec<Option<Statement>>,
+    ) -> Result<Vec<Growth>> {
+        let (keys, mut lent) = (self.keys.clone(), std::mem::take(group));
+        let commit = move || {
+            let grown = direct.write(|transaction| {
+                let mut chains = Chains::lock_directly(&transaction, organizations_of(&lent))?;
+                mark_stale(&mut lent, &chains);
+                for (job, statement) in lent.iter_mut().zip(statements).filter(|(job, _)| !job.is_stale) {
+                    let Some(statement) = statement else { continue };
+                    job.is_stale = transaction.execute(&statement)? == 0 && !job.is_fact;
+                }
+                let (entries, grown) = chains.link(&keys, entries_to_write(&mut lent));
+                chains.rows(&entries).iter().try_for_each(|rows| rows.write_directly(&transaction))?;
+                mark_in_doubt(&mut lent);
+                transaction.commit().map(|()| grown)
+            });
+            (lent, grown)
+        };
+        let mut committing = spawn_blocking(commit);
+        let done = match timeout(PATIENCE, &mut committing).await {
+            Ok(done) => done,
+            // The thread cannot be stopped, so its calls wait for its word. Those that come now are refused.
+            Err(_) => {
+                self.note_failure(&hung());
+                self.health.lock().is_hung = true;
+                let done = committing.await;
+                self.health.lock().is_hung = false;
+                done
+            }
+        };
+        let grown;
+        (*group, grown) = done.map_err(Error::internal)?;
+        grown
     }
 
     /// If the unconfirmed commit went through, its facts must not be written twice, and its calls, which were
@@ -263,6 +316,39 @@ impl Task {
         });
         Ok(())
     }
+}
+
+fn hung() -> Error {
+    DbErr::Custom("the disk does not answer".into()).into()
+}
+
+/// Each job's companion, unless some job has several, or one that is more than a statement.
+fn statements_of(group: &[Box<Job>]) -> Option<Vec<Option<Statement>>> {
+    let statement = |companions: &[Arc<dyn Companion>]| match companions {
+        [] => Some(None),
+        [only] => only.statement(DbBackend::Sqlite).map(Some),
+        _ => None,
+    };
+    group.iter().map(|job| statement(&job.companions)).collect()
+}
+
+fn organizations_of(group: &[Box<Job>]) -> BTreeSet<OrganizationId> {
+    group.iter().flat_map(|job| &job.entry).map(|entry| entry.organization_id).collect()
+}
+
+fn mark_stale(group: &mut [Box<Job>], chains: &Chains) {
+    for job in group {
+        let version = job.entry.as_ref().and_then(|entry| chains.configuration_version(entry.organization_id));
+        job.is_stale = job.decided_at.is_some() && job.decided_at != version;
+    }
+}
+
+fn entries_to_write(group: &mut [Box<Job>]) -> Vec<&mut Entry> {
+    group.iter_mut().filter(|job| !job.is_stale).filter_map(|job| job.entry.as_mut()).collect()
+}
+
+fn mark_in_doubt(group: &mut [Box<Job>]) {
+    group.iter_mut().for_each(|job| job.is_in_doubt = job.entry.is_some() && !job.is_stale);
 }
 
 /// Whether the entry may be written. A decision's companions hold all together or not at all.

@@ -33,9 +33,10 @@ const STORED_PREFIX: &str = "stored.";
 #[serde(rename_all = "snake_case")]
 pub enum Transport {
     Stdio,
-    /// Gatehouse finds out by itself whether the server has only the older HTTP+SSE.
-    #[serde(alias = "legacy_http", alias = "sse")]
     StreamableHttp,
+    /// The older HTTP+SSE. Whichever of the two is given, Gatehouse finds out which one the server speaks.
+    #[serde(alias = "legacy_http")]
+    Sse,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -107,7 +108,7 @@ pub struct Connection {
 pub struct ConnectionInput {
     pub name: Option<String>,
     pub environment_id: Option<EnvironmentId>,
-    /// Follows from `command` or `endpoint` if left out. `legacy_http` and `sse` are taken as `streamable_http`.
+    /// Follows from `command` or `endpoint` if left out.
     pub transport: Option<Transport>,
     /// The URL, or `agentxsuite://system`.
     pub endpoint: Option<String>,
@@ -185,7 +186,11 @@ impl Resource for Connection {
             organization: snapshot.named(),
             environment: snapshot.named_environment(row.environment_id),
             name: row.name.clone(),
-            transport: if spec.command.is_some() { Transport::Stdio } else { Transport::StreamableHttp },
+            transport: match spec.command {
+                Some(_) => Transport::Stdio,
+                None if health.is_sse() => Transport::Sse,
+                None => Transport::StreamableHttp,
+            },
             auth_method: auth_method(&spec),
             status: match problem {
                 Some(_) if enabled => ConnectionStatus::Fail,
@@ -268,7 +273,7 @@ impl Editable for Connection {
                 return Err(Error::invalid("command", "stdio needs a command"));
             }
             Some(Transport::Stdio) => spec.url = None,
-            Some(Transport::StreamableHttp) => spec.command = None,
+            Some(Transport::StreamableHttp | Transport::Sse) => spec.command = None,
             None => {}
         }
         let credential = open_reference(change, environment, "secret_ref", input.secret_ref).await?;

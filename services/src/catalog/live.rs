@@ -258,15 +258,11 @@ impl LiveTool {
     }
 
     pub(crate) fn rules(&self, snapshot: &Snapshot) -> &ToolRules {
-        self.rules.get_or_init(|| {
-            let (environment, row) = (self.row.environment_id, &self.row);
-            let facts = ToolFacts {
-                connection: &self.connection.row.name,
-                name: &row.name,
-                exposed_name: &row.exposed_name,
-                class: self.class(),
-            };
-            snapshot.rules_for(row.kind, environment, facts)
-        })
+        self.rules.get_or_init(|| snapshot.rules_for(self.row.kind, self.row.environment_id, self.facts()))
+    }
+
+    pub(crate) fn facts(&self) -> ToolFacts<'_> {
+        let (connection, row) = (&self.connection.row.name, &self.row);
+        ToolFacts { connection, name: &row.name, exposed_name: &row.exposed_name, class: self.class() }
     }
 }

@@ -71,9 +71,10 @@ impl Gatehouse {
                 (organization, _) => self.begin_change(caller, organization?, Right::ChangeConfiguration).await?,
             };
         let named_connections: Vec<String> = document.connections.keys().cloned().collect();
+        let named_policies: Vec<String> = document.policies.keys().cloned().collect();
         let mut applier = Applier::new(&mut change, document.environment.as_deref()).await?;
         applier.apply(document, options).await?;
-        let Applier { environment, notes, .. } = applier;
+        let Applier { environment, mut notes, .. } = applier;
         let changes: Vec<_> =
             change.steps().map(|(action, target)| Step { action: action.into(), target: target.into() }).collect();
         let mut after = if options.dry_run { Arc::new(change.preview().await?) } else { change.commit().await? };
@@ -86,6 +87,7 @@ impl Gatehouse {
             Self::until_discovered(named(&after).iter(), DISCOVERY_PATIENCE).await;
             after = self.fresh_snapshot(after.id()).await?;
         }
+        notes.extend(after.idle_rules(environment, &named_policies));
         Ok(Applied {
             organization: after.named(),
             environment: after.named_environment(environment),

@@ -8,7 +8,7 @@ mod replay;
 pub(crate) use apply::Applier;
 pub use apply::{Applied, ApplyOptions, Step};
 pub(crate) use export::policy_spec;
-pub use new_agent::{NewAgent, Preset};
+pub use new_agent::{AddedAgent, NewAgent, Preset};
 pub use replay::{ChangedDecision, ReplayLine, ReplayOptions, ReplaySummary};
 
 /// In a policy's `environments`: all of them, also those yet to come.

@@ -41,9 +41,17 @@ pub struct NewAgent {
     pub deny: Vec<String>,
 }
 
+#[derive(Debug, Serialize, ToSchema)]
+pub struct AddedAgent {
+    #[serde(flatten)]
+    pub agent: Agent,
+    /// Of the patterns that look misspelt.
+    pub notes: Vec<String>,
+}
+
 impl Gatehouse {
     /// The policy is called `NAME-rules`. Nothing that exists is replaced.
-    pub async fn add_agent(&self, caller: &Caller, organization: OrganizationId, new: NewAgent) -> Result<Agent> {
+    pub async fn add_agent(&self, caller: &Caller, organization: OrganizationId, new: NewAgent) -> Result<AddedAgent> {
         let NewAgent { name, environment, preset, allow, approve, deny } = new;
         let mut change = self.begin_change(caller, organization, Right::ChangeConfiguration).await?;
         let home = change.before.environment(environment.as_deref())?.id;
@@ -67,8 +75,9 @@ impl Gatehouse {
             _ => error,
         })?;
         let after = change.commit().await?;
+        let notes = after.idle_rules(home, &[format!("{name}-rules")]);
         find_named::<Agent>(&after, Some(home), &name)
-            .map(|agent| Agent::view(agent, &after))
+            .map(|agent| AddedAgent { agent: Agent::view(agent, &after), notes })
             .ok_or_else(|| Error::not_found("agent", name))
     }
 }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures_util::{Stream, stream};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::ColumnTrait;
+use sea_orm::sea_query::Order;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
@@ -13,8 +14,8 @@ use uuid::Uuid;
 use super::ApplyOptions;
 use super::apply::Applier;
 use crate::access::{Caller, Right, Role};
-use crate::audit::action;
-use crate::audit::entry::{Column, Entity};
+use crate::audit::entry::Column;
+use crate::audit::{Entry, action};
 use crate::catalog::{Connection, OfferKind};
 use crate::files::{ConnectionSpec, Document};
 use crate::gate::RefusalCode;
@@ -25,7 +26,7 @@ use crate::snapshot::Snapshot;
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result};
 
-const ENTRIES_PER_READ: i64 = 20_000;
+const ENTRIES_PER_READ: i64 = 4000;
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -70,9 +71,6 @@ pub struct ReplaySummary {
     pub uncertain_changed: u64,
 }
 
-/// sequence, time, run, environment, caller, subject, action, target, payload
-type Row = (i64, Time, Option<RunId>, Option<EnvironmentId>, Option<Uuid>, String, String, String, Option<String>);
-
 #[derive(Deserialize)]
 struct Recorded<'a> {
     #[serde(borrow)]
@@ -112,28 +110,16 @@ impl Gatehouse {
             rules: HashMap::new(),
             summary: ReplaySummary::default(),
         };
-        let (reader, last) = (self.database.reader.clone(), head.sequence);
+        let (database, last) = (self.database.clone(), head.sequence);
         let read = move |from: i64| {
-            let columns = [
-                Column::Sequence,
-                Column::Time,
-                Column::RunId,
-                Column::EnvironmentId,
-                Column::CallerId,
-                Column::Subject,
-                Column::Action,
-                Column::Target,
-                Column::Payload,
-            ];
-            let calls = Entity::find()
-                .filter(Column::OrganizationId.eq(organization))
-                .filter(Column::Sequence.between(from, last.min(from + ENTRIES_PER_READ - 1)))
-                .filter(Column::Action.is_in(action::OPENINGS));
-            let (calls, reader) = (
-                calls.select_only().columns(columns).order_by_asc(Column::Sequence).into_tuple::<Row>(),
-                reader.clone(),
-            );
-            tokio::spawn(async move { calls.all(&reader).await })
+            let calls = Entry::select()
+                .and_where(Column::OrganizationId.eq(organization))
+                .and_where(Column::Sequence.between(from, last.min(from + ENTRIES_PER_READ - 1)))
+                .and_where(Column::Action.is_in(action::OPENINGS))
+                .order_by(Column::Sequence, Order::Asc)
+                .take();
+            let database = database.clone();
+            tokio::spawn(async move { database.read(&calls, Entry::from_row).await })
         };
         // The next batch is read while this one is judged.
         Ok(stream::try_unfold(Some((replay, first, read(first))), move |state| {
@@ -188,10 +174,9 @@ impl Gatehouse {
 }
 
 impl Replay {
-    fn judge(
-        &mut self,
-        (sequence, time, run_id, environment, caller, subject, action, tool, payload): Row,
-    ) -> Option<ChangedDecision> {
+    fn judge(&mut self, entry: Entry) -> Option<ChangedDecision> {
+        let Entry { sequence, time, run_id, environment_id, caller_id, subject, action, target: tool, payload, .. } =
+            entry;
         // A step is allowed by its grants, which no policy changes.
         let recorded: Recorded =
             serde_json::from_str(payload.as_deref().filter(|_| !subject.starts_with("step:"))?).ok()?;
@@ -206,13 +191,13 @@ impl Replay {
             Some("prompts/get" | "resources/read") => OfferKind::split(&tool).0,
             Some(_) => return None,
         };
-        let (environment, draft) = (environment?, &self.draft);
+        let (environment, draft) = (environment_id?, &self.draft);
         let rules = self.rules.entry(environment).or_default();
         if !rules.contains_key(&tool) {
             rules.insert(tool.clone(), rules_for(draft, environment, kind, &tool));
         }
         let decision = rules.get(&tool)?.decide(
-            principal(draft, caller?, &subject),
+            principal(draft, caller_id?, &subject),
             &Arguments::parse(recorded.arguments).ok()?,
             time.into(),
         );
@@ -246,7 +231,7 @@ fn principal<'a>(draft: &'a Snapshot, id: Uuid, subject: &'a str) -> Principal<'
     match kind {
         "agent" => {
             // The subject of one that has been deleted still has its name, before `@organization/environment`.
-            let name = name.split_once('@').map_or(name, |(name, _)| name);
+            let name = name.rsplit_once('@').map_or(name, |(name, _)| name);
             let deleted = Principal::Agent { id: AgentId(id), name, tags: &[] };
             draft.agents.get(&AgentId(id)).map_or(deleted, |agent| agent.principal())
         }

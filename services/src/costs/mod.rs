@@ -9,6 +9,7 @@ mod reports;
 mod rollup;
 mod spend;
 mod spending;
+mod summaries;
 
 pub(crate) use budgets::Budgets;
 pub(crate) use forecast::{FirstCall, Forecast};

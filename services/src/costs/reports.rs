@@ -1,20 +1,19 @@
 //! Totals, trends and breakdowns over a period of whole days, in UTC.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use indexmap::IndexMap;
-use sea_orm::sea_query::{Expr, Func};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, ExprTrait, QueryFilter, QuerySelect, QueryTrait};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use super::Money;
 use super::budgets::{month_of, spent};
-use super::rollup::{SAMPLE_SUBJECT, day_of, start_of};
+use super::rollup::{SAMPLE_SUBJECT, SUMS, day_of, start_of};
+use super::summaries::Detail;
 use crate::access::{Caller, Right};
-use crate::database::rows::usage_day::{Column, Entity};
-use crate::ids::{EnvironmentId, OrganizationId};
+use crate::database::Row;
+use crate::ids::{EnvironmentId, OrganizationId, ToolId};
 use crate::snapshot::Snapshot;
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result};
@@ -98,10 +97,18 @@ pub struct Breakdown {
     pub totals: Totals,
 }
 
-/// day, environment, caller, tool or model, subject; then the sums
-type Row = (i64, Option<EnvironmentId>, Option<Uuid>, String, String, i64, i64, i64, i64, i64, Money, Money);
-/// The cost by the call, and the tokens that tools reported.
-type OfTools = (Money, i64);
+/// Usage summed over all that a dimension does not need, which is blank here.
+struct Group {
+    day: i64,
+    environment: EnvironmentId,
+    caller: Option<Uuid>,
+    /// Of the tool or the model.
+    name: String,
+    subject: String,
+    totals: Totals,
+}
+
+type ToolIds<'a> = HashMap<(EnvironmentId, &'a str), ToolId>;
 
 impl Gatehouse {
     pub async fn cost_summary(
@@ -113,10 +120,7 @@ impl Gatehouse {
         let snapshot = self.authorize(caller, organization, Right::ReadRuns).await?;
         let (period_days, environment_id, now) = (filter.days()?, filter.environment(&snapshot)?, Time::now());
         let mut totals = Totals::default();
-        self.sums(&snapshot, &filter, Dimension::Environment)
-            .await?
-            .iter()
-            .for_each(|(row, of_tools)| totals.add(row, *of_tools));
+        self.sums(&snapshot, &filter, Dimension::Environment).await?.iter().for_each(|group| totals.add(&group.totals));
         Ok(CostSummary {
             organization_id: organization,
             environment_id,
@@ -144,9 +148,11 @@ impl Gatehouse {
             groups
                 .extend((filter.first_day()?..=day_of(Time::now())).map(|day| ((date(day), None), Totals::default())));
         }
-        for (row, of_tools) in self.sums(&snapshot, &filter, dimension).await? {
-            if let Some(label) = dimension.label(&row, &snapshot) {
-                groups.entry(label).or_default().add(&row, of_tools);
+        let tools = snapshot.catalog.tools.values().filter(|_| dimension == Dimension::Tool);
+        let tools: ToolIds = tools.map(|tool| ((tool.row.environment_id, &*tool.full_name), tool.row.id)).collect();
+        for group in self.sums(&snapshot, &filter, dimension).await? {
+            if let Some(label) = dimension.label(&group, &snapshot, &tools) {
+                groups.entry(label).or_default().add(&group.totals);
             }
         }
         let mut rows: Vec<_> = groups
@@ -159,56 +165,51 @@ impl Gatehouse {
         Ok(rows)
     }
 
-    /// The database sums away what the dimension does not need.
-    async fn sums(
-        &self,
-        snapshot: &Snapshot,
-        filter: &CostFilter,
-        dimension: Dimension,
-    ) -> Result<Vec<(Row, OfTools)>> {
+    async fn sums(&self, snapshot: &Snapshot, filter: &CostFilter, dimension: Dimension) -> Result<Vec<Group>> {
         self.audit.catch_up().await;
-        let (by_caller, name) = (
-            matches!(dimension, Dimension::Agent | Dimension::Plan),
-            if dimension == Dimension::Tool { Column::Tool } else { Column::Model },
-        );
-        let kept = [
-            (Column::Day, dimension == Dimension::Day, "CAST(0 AS BIGINT)"),
-            (Column::EnvironmentId, matches!(dimension, Dimension::Environment | Dimension::Tool), "NULL"),
-            (Column::CallerId, by_caller, "NULL"),
-            (name, matches!(dimension, Dimension::Tool | Dimension::Model), "''"),
-        ];
-        let mut query = Entity::find()
-            .filter(Column::OrganizationId.eq(snapshot.id()))
-            .filter(Column::Day.gte(filter.first_day()?))
-            .apply_if(filter.environment(snapshot)?, |all, environment| {
-                all.filter(Column::EnvironmentId.eq(environment))
-            })
-            .select_only();
-        for (column, is_kept, instead) in kept {
-            let instead = if instead == "NULL" && !self.database.is_sqlite() { "CAST(NULL AS UUID)" } else { instead };
-            query = if is_kept { query.column(column).group_by(column) } else { query.expr(Expr::cust(instead)) };
-        }
-        query = query.column(Column::Subject).group_by(Column::Subject);
-        let sums = [
-            Column::Runs,
-            Column::SuccessfulRuns,
-            Column::InputTokens,
-            Column::OutputTokens,
-            Column::UnpricedTokens,
-            Column::InputCost,
-            Column::OutputCost,
-            Column::CallCost,
-        ];
-        let query = sums
-            .into_iter()
-            .fold(query, |query, column| query.expr(Expr::expr(Func::sum(Expr::col(column))).cast_as("BIGINT")));
-        let reported = "CAST(SUM(CASE WHEN tool = '' THEN 0 ELSE input_tokens + output_tokens END) AS BIGINT)";
-        let query = query.expr(Expr::cust(reported));
-        let rows = self.database.reader.query_all(&query.into_query()).await?;
-        let read = |row: sea_orm::QueryResult| {
-            Ok((row.try_get_many_by_index()?, (row.try_get_by_index(12)?, row.try_get_by_index(13)?)))
+        let (detail, kept): (_, &[_]) = match dimension {
+            Dimension::Agent | Dimension::Plan => (Detail::Caller, &["caller_id"]),
+            Dimension::Tool => (Detail::Tool, &["tool"]),
+            Dimension::Model => (Detail::Model, &["model"]),
+            Dimension::Day => (Detail::Model, &["day"]),
+            Dimension::Environment => (Detail::Model, &[]),
         };
-        rows.into_iter().map(read).collect()
+        let column = |name, blank| if kept.contains(&name) { name } else { blank };
+        let (day, caller) = (column("day", "CAST(0 AS BIGINT)"), column("caller_id", "CAST(NULL AS UUID)"));
+        let name = column("tool", column("model", "''"));
+        let reported = "CASE WHEN tool = '' THEN 0 ELSE input_tokens + output_tokens END";
+        let sums: Vec<_> = SUMS.iter().chain([&reported]).map(|sum| format!("CAST(SUM({sum}) AS BIGINT)")).collect();
+        let sql = format!(
+            "SELECT {day}, environment_id, {caller}, {name}, subject, {} FROM ({}) AS used GROUP BY {}",
+            sums.join(", "),
+            detail.rows_since(filter.first_day()?, dimension == Dimension::Day),
+            [kept, &["environment_id", "subject"]].concat().join(", "),
+        );
+        let only = filter.environment(snapshot)?;
+        let mut groups = self.database.read_raw(self.database.about(snapshot.id(), sql), Group::from_row).await?;
+        groups.retain(|group| only.is_none_or(|only| only == group.environment));
+        Ok(groups)
+    }
+}
+
+impl Group {
+    fn from_row(row: Row) -> Result<Self> {
+        let subject: String = row.get(4)?;
+        let totals = Totals {
+            total_runs: row.get(5)?,
+            successful_runs: row.get(6)?,
+            total_input_tokens: row.get(7)?,
+            total_output_tokens: row.get(8)?,
+            unpriced_tokens: row.get(9)?,
+            total_cost_input: Money(row.get(10)?),
+            total_cost_output: Money(row.get(11)?),
+            total_cost_calls: Money(row.get(12)?),
+            self_reported_tokens: row.get(13)?,
+            includes_sample: subject.starts_with(SAMPLE_SUBJECT),
+            ..Totals::default()
+        };
+        let environment = EnvironmentId(row.get(1)?);
+        Ok(Self { day: row.get(0)?, environment, caller: row.get(2)?, name: row.get(3)?, subject, totals })
     }
 }
 
@@ -232,14 +233,15 @@ impl Dimension {
     /// A name and an id. `None` for a row that has no place here, such as a model call among the tools.
     fn label(
         self,
-        (day, environment, caller, name, subject, ..): &Row,
+        Group { day, environment, caller, name, subject, .. }: &Group,
         snapshot: &Snapshot,
+        tools: &ToolIds,
     ) -> Option<(String, Option<String>)> {
         let (kind, who) = subject.split_once(':').unwrap_or_default();
         let who = if matches!(kind, "agent" | "step") { who.rsplit_once('@').map_or(who, |(who, _)| who) } else { who };
         match self {
             Self::Day => Some((date(*day), None)),
-            Self::Environment => environment.map(|id| (snapshot.environment_name(id).into(), Some(id.to_string()))),
+            Self::Environment => Some((snapshot.environment_name(*environment).into(), Some(environment.to_string()))),
             Self::Agent => caller.map(|id| {
                 (snapshot.agents.get(&id.into()).map_or(who, |agent| &agent.row.name).into(), Some(id.to_string()))
             }),
@@ -250,14 +252,7 @@ impl Dimension {
             }),
             Self::Model | Self::Tool if name.is_empty() => None,
             Self::Model => Some((name.clone(), None)),
-            Self::Tool => Some((
-                name.clone(),
-                snapshot
-                    .catalog
-                    .tools_in((*environment)?)
-                    .find(|tool| *tool.full_name == **name)
-                    .map(|tool| tool.row.id.to_string()),
-            )),
+            Self::Tool => Some((name.clone(), tools.get(&(*environment, name)).map(ToString::to_string))),
         }
     }
 
@@ -275,21 +270,17 @@ impl Dimension {
 }
 
 impl Totals {
-    fn add(
-        &mut self,
-        (.., subject, runs, successful, input, output, unpriced, input_cost, output_cost): &Row,
-        (calls, reported): OfTools,
-    ) {
-        self.total_runs += runs;
-        self.successful_runs += successful;
-        self.total_input_tokens += input;
-        self.total_output_tokens += output;
-        self.unpriced_tokens += unpriced;
-        self.self_reported_tokens += reported;
-        self.total_cost_input = self.total_cost_input + *input_cost;
-        self.total_cost_output = self.total_cost_output + *output_cost;
-        self.total_cost_calls = self.total_cost_calls + calls;
-        self.includes_sample |= subject.starts_with(SAMPLE_SUBJECT);
+    fn add(&mut self, other: &Self) {
+        self.total_runs += other.total_runs;
+        self.successful_runs += other.successful_runs;
+        self.total_input_tokens += other.total_input_tokens;
+        self.total_output_tokens += other.total_output_tokens;
+        self.unpriced_tokens += other.unpriced_tokens;
+        self.self_reported_tokens += other.self_reported_tokens;
+        self.total_cost_input = self.total_cost_input + other.total_cost_input;
+        self.total_cost_output = self.total_cost_output + other.total_cost_output;
+        self.total_cost_calls = self.total_cost_calls + other.total_cost_calls;
+        self.includes_sample |= other.includes_sample;
     }
 
     fn finished(self) -> Self {

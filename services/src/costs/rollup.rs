@@ -1,21 +1,40 @@
-//! Sums of each day's calls, kept by the transaction that records their outcomes. Reports read only these.
+//! Sums of each day's calls, kept by the transaction that records their outcomes.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
 
-use sea_orm::{ConnectionTrait, DatabaseTransaction, DbBackend, Statement, Value};
 use uuid::Uuid;
 
 use super::Spend;
 use crate::access::{Caller, Right};
 use crate::audit::{Entry, action};
-use crate::ids::{EnvironmentId, OrganizationId};
+use crate::database::{Cell, Insert, RowsToInsert};
+use crate::ids::OrganizationId;
 use crate::models::wire::TokenUsage;
 use crate::time::Time;
 use crate::{Gatehouse, Result};
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 pub const SAMPLE_SUBJECT: &str = "sample:";
+
+/// The columns that are summed.
+pub(super) const SUMS: [&str; 8] = *COLUMNS.last_chunk().expect("the sums come last");
+const COLUMNS: [&str; 15] = [
+    "organization_id",
+    "day",
+    "environment_id",
+    "caller_id",
+    "tool",
+    "model",
+    "subject",
+    "runs",
+    "successful_runs",
+    "input_tokens",
+    "output_tokens",
+    "unpriced_tokens",
+    "input_cost",
+    "output_cost",
+    "call_cost",
+];
 
 pub fn day_of(time: Time) -> i64 {
     time.0 / MICROS_PER_DAY
@@ -25,105 +44,81 @@ pub fn start_of(day: i64) -> Time {
     Time(day * MICROS_PER_DAY)
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Key<'a> {
-    organization: OrganizationId,
+    organization: &'a Uuid,
     day: i64,
-    environment: EnvironmentId,
-    caller: Uuid,
+    environment: &'a Uuid,
+    caller: &'a Uuid,
     /// Empty for a model call.
     tool: &'a str,
     model: &'a str,
-    subject: &'a str,
 }
 
 #[derive(Default)]
-struct Sums {
+struct Sums<'a> {
+    subject: &'a str,
     runs: i64,
     successful_runs: i64,
     spend: Spend,
 }
 
 /// A group's calls nearly always share a few rows, so they are summed first.
-pub async fn roll_up(transaction: &DatabaseTransaction, entries: &[&Entry]) -> Result<()> {
-    let mut rows = HashMap::<Key, Sums>::new();
+pub fn roll_up<'a>(entries: &[&'a Entry]) -> RowsToInsert<'a> {
+    let mut days = BTreeMap::<Key, Sums>::new();
     for entry in entries {
         let is_tool_call = action::OUTCOMES.contains(&entry.action.as_str());
         if !is_tool_call && !action::MODEL_OUTCOMES.contains(&entry.action.as_str()) {
             continue;
         }
-        let Some((environment, caller)) = entry.environment_id.zip(entry.caller_id) else { continue };
-        let (tool, model) = (
-            if is_tool_call { entry.target.as_str() } else { "" },
-            entry.spend.as_ref().map_or("", |spend| &spend.model),
-        );
+        let (Some(environment), Some(caller)) = (&entry.environment_id, &entry.caller_id) else { continue };
         let key = Key {
-            organization: entry.organization_id,
+            organization: &entry.organization_id.0,
             day: day_of(entry.time),
-            environment,
+            environment: &environment.0,
             caller,
-            tool,
-            model,
-            subject: &entry.subject,
+            tool: if is_tool_call { &entry.target } else { "" },
+            model: entry.spend.as_ref().map_or("", |spend| &spend.model),
         };
-        let sums = rows.entry(key).or_default();
+        let sums = days.entry(key).or_default();
+        sums.subject = &entry.subject;
         sums.runs += 1;
         sums.successful_runs +=
             i64::from([action::RUN_SUCCEEDED, action::MODEL_ANSWERED].contains(&entry.action.as_str()));
         entry.spend.iter().for_each(|spend| sums.spend.add(spend));
     }
-    for (key, sums) in rows {
-        add(transaction, key, sums).await?;
-    }
-    Ok(())
+    rows(days)
 }
 
-/// Written out, because every group of calls runs it.
-async fn add(
-    transaction: &DatabaseTransaction,
-    key: Key<'_>,
-    Sums { runs, successful_runs, spend }: Sums,
-) -> Result<()> {
-    const KEY: &str = "organization_id, day, environment_id, caller_id, tool, model";
-    const SUMS: [&str; 8] = [
-        "runs",
-        "successful_runs",
-        "input_tokens",
-        "output_tokens",
-        "unpriced_tokens",
-        "input_cost",
-        "output_cost",
-        "call_cost",
-    ];
-    static SQL: LazyLock<[String; 2]> = LazyLock::new(|| {
-        ["?", "$"].map(|mark| {
-            let values = (1..=7 + SUMS.len()).map(|number| format!("{mark}{number}")).collect::<Vec<_>>().join(", ");
-            let sums = SUMS.map(|sum| format!("{sum} = usage_days.{sum} + excluded.{sum}")).join(", ");
-            let columns = SUMS.join(", ");
-            format!("INSERT INTO usage_days ({KEY}, subject, {columns}) VALUES ({values}) ON CONFLICT ({KEY}) DO UPDATE SET subject = excluded.subject, {sums}")
-        })
+fn rows<'a>(days: impl IntoIterator<Item = (Key<'a>, Sums<'a>)>) -> RowsToInsert<'a> {
+    static ADD: Insert = Insert::new("usage_days", &COLUMNS, || {
+        let key = "organization_id, day, environment_id, caller_id, tool, model";
+        format!("ON CONFLICT ({key}) DO UPDATE SET subject = excluded.subject, {}", adding_to("usage_days"))
     });
-    let Key { organization, day, environment, caller, tool, model, subject } = key;
-    let key: [Value; 7] =
-        [organization.into(), day.into(), environment.into(), caller.into(), tool.into(), model.into(), subject.into()];
-    let [input_tokens, output_tokens, unpriced_tokens] =
-        [spend.input_tokens, spend.output_tokens, spend.unpriced_tokens].map(u64::cast_signed);
-    let sums = [
-        runs,
-        successful_runs,
-        input_tokens,
-        output_tokens,
-        unpriced_tokens,
-        spend.input_cost.0,
-        spend.output_cost.0,
-        spend.call_cost.0,
-    ];
-    let (backend, [sqlite, postgres]) = (transaction.get_database_backend(), &*SQL);
-    let sql = if backend == DbBackend::Postgres { postgres } else { sqlite };
-    transaction
-        .execute_raw(Statement::from_sql_and_values(backend, sql, key.into_iter().chain(sums.map(Value::from))))
-        .await?;
-    Ok(())
+    ADD.rows(days.into_iter().map(|(key, Sums { subject, runs, successful_runs, spend })| {
+        [
+            Cell::from(key.organization),
+            key.day.into(),
+            key.environment.into(),
+            key.caller.into(),
+            key.tool.into(),
+            key.model.into(),
+            subject.into(),
+            runs.into(),
+            successful_runs.into(),
+            spend.input_tokens.cast_signed().into(),
+            spend.output_tokens.cast_signed().into(),
+            spend.unpriced_tokens.cast_signed().into(),
+            spend.input_cost.0.into(),
+            spend.output_cost.0.into(),
+            spend.call_cost.0.into(),
+        ]
+    }))
+}
+
+/// The assignments of an upsert that adds its sums to those of the row that is there.
+pub(super) fn adding_to(table: &str) -> String {
+    SUMS.map(|sum| format!("{sum} = {table}.{sum} + excluded.{sum}")).join(", ")
 }
 
 /// Made-up usage for the demo.
@@ -156,23 +151,23 @@ impl Gatehouse {
         {
             let (prices, subject) = (&change.before, format!("{SAMPLE_SUBJECT}{agent} (sample)"));
             let key = Key {
-                organization,
+                organization: &organization.0,
                 day: day_of(change.now) - days_ago,
-                environment: prices.environment(Some(environment))?.id,
-                caller: Uuid::new_v5(&organization.0, agent.as_bytes()),
+                environment: &prices.environment(Some(environment))?.id.0,
+                caller: &Uuid::new_v5(&organization.0, agent.as_bytes()),
                 tool,
                 model,
-                subject: &subject,
             };
             let usage = TokenUsage { input: input_tokens, output: output_tokens, ..TokenUsage::default() };
             let each = Spend {
                 call_cost: prices.price_of_call(tool, change.now),
                 ..Spend::on_tokens(prices, model, usage, change.now)
             };
-            let mut sums = Sums { runs, successful_runs: runs - failures, ..Sums::default() };
+            let mut sums = Sums { subject: &subject, runs, successful_runs: runs - failures, spend: Spend::default() };
             (0..sums.successful_runs).for_each(|_| sums.spend.add(&each));
-            add(&change.transaction, key, sums).await?;
+            rows([(key, sums)]).write(&change.transaction).await?;
         }
+        change.forget_summaries().await?;
         change.commit().await.map(drop)
     }
 }

@@ -2,20 +2,26 @@
 
 mod as_json;
 mod copy;
+mod direct;
 pub mod rows;
+mod rows_to_insert;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use as_json::AsJson;
 pub use copy::{copy_into_file, copy_tables};
+use direct::Direct;
+pub use direct::{DirectTransaction, Row, WritingTurn};
 use gatehouse_migrations::{Migrator, MigratorTrait};
+pub use rows_to_insert::{Cell, Insert, RowsToInsert};
 use sea_orm::sea_query::Expr;
 use sea_orm::sqlx::Connection;
 use sea_orm::sqlx::sqlite::{SqliteJournalMode, SqliteSynchronous};
 use sea_orm::{
     ActiveModelTrait, ConnectOptions, ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbBackend, DbErr,
-    EntityTrait, ExprTrait, IntoActiveModel, IsolationLevel, ModelTrait, QueryFilter, SqliteTransactionMode,
+    EntityTrait, ExprTrait, IntoActiveModel, IsolationLevel, ModelTrait, QueryFilter, SqliteTransactionMode, Statement,
     TransactionOptions, TransactionTrait,
 };
 
@@ -33,6 +39,7 @@ const START_LOCK: i64 = i64::from_be_bytes(*b"Gatehous");
 pub struct Database {
     pub reader: DatabaseConnection,
     pub writer: DatabaseConnection,
+    direct: Option<Arc<Direct>>,
 }
 
 impl Database {
@@ -45,7 +52,7 @@ impl Database {
             });
             options
         };
-        Self::connect(options(1), options(4)).await
+        Ok(Self { direct: Some(Direct::new(file).into()), ..Self::connect(options(1), options(4)).await? })
     }
 
     /// A SQLite file that no gateway serves, such as a backup. It gets no side files, and is never synced.
@@ -92,12 +99,12 @@ impl Database {
     }
 
     async fn connect(writer: ConnectOptions, reader: ConnectOptions) -> Result<Self> {
-        Ok(Self { writer: Self::alone(writer).await?.writer, reader: Self::alone(reader).await?.reader })
+        Ok(Self { writer: Self::alone(writer).await?.writer, ..Self::alone(reader).await? })
     }
 
     async fn alone(options: ConnectOptions) -> Result<Self> {
         let connection = sea_orm::Database::connect(options).await.map_err(cannot_open)?;
-        Ok(Self { reader: connection.clone(), writer: connection })
+        Ok(Self { reader: connection.clone(), writer: connection, direct: None })
     }
 
     /// While the result lives, other replicas wait here, so that only one migrates and furnishes a new database.
@@ -131,6 +138,11 @@ impl Database {
         self.writer.get_database_backend() == DbBackend::Sqlite
     }
 
+    /// A statement whose `$1` is the organization. Both databases take that spelling.
+    pub fn about(&self, organization: OrganizationId, sql: impl Into<String>) -> Statement {
+        Statement::from_sql_and_values(self.reader.get_database_backend(), sql, [organization.into()])
+    }
+
     pub async fn begin_write(&self) -> Result<DatabaseTransaction> {
         let sqlite_transaction_mode = Some(SqliteTransactionMode::Immediate);
         Ok(self.writer.begin_with_options(TransactionOptions { sqlite_transaction_mode, ..Default::default() }).await?)
@@ -143,6 +155,7 @@ impl Database {
     }
 
     pub async fn close(&self) -> Result<()> {
+        self.direct.iter().for_each(|direct| direct.close());
         self.reader.close_by_ref().await?;
         Ok(self.writer.close_by_ref().await?)
     }

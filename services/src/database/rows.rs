@@ -221,6 +221,9 @@ entities! {
         pub seal: Vec<u8>,
         pub configuration_version: i64,
     }
+    audit_posting = "audit_postings" (organization_id: OrganizationId, block: i64, term: Vec<u8>) {
+        pub places: Vec<u8>,
+    }
     audit_expiry = "audit_expiries" (organization_id: OrganizationId) {
         /// The sequence that the chain's latest `audit.expire` names.
         pub announced_through: i64,
@@ -269,19 +272,6 @@ entities! {
         pub updated_at: Time,
         pub organization_id: OrganizationId,
         pub terms: AsJson<PriceTerms>,
-    }
-    usage_day = "usage_days" (
-        organization_id: OrganizationId, day: i64, environment_id: EnvironmentId, caller_id: Uuid, tool: String, model: String
-    ) {
-        pub subject: String,
-        pub runs: i64,
-        pub successful_runs: i64,
-        pub input_tokens: i64,
-        pub output_tokens: i64,
-        pub unpriced_tokens: i64,
-        pub input_cost: Money,
-        pub output_cost: Money,
-        pub call_cost: Money,
     }
     budget_month = "budget_months" (holder_id: Uuid, month: i64) {
         /// With what running calls have reserved.

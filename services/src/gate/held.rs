@@ -47,6 +47,10 @@ impl Holding {
 
 impl Passage<'_> {
     pub async fn through_approval(&mut self, judge: &Judge<'_>, tool: &LiveTool, cleared: Cleared) -> Result<Turn> {
+        // A repeat may be given a stored outcome, with no commit to tell that its caller has since been revoked.
+        if self.house.fresh_snapshot(self.requester.organization).await?.version != judge.snapshot.version {
+            return Ok(Turn::Again);
+        }
         if let Err(refusal) = self.count(judge) {
             return self.refuse(judge, Some(tool), refusal).await;
         }

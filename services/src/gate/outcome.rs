@@ -192,9 +192,19 @@ impl Outcome {
 }
 
 fn is_error(result: &str) -> Result<bool, &'static str> {
-    let result = Object::parse(result).ok_or("sent a result that is not an object")?;
-    match result.get("resultType").map(RawValue::get) {
-        None | Some("\"complete\"") => Ok(result.read("isError") == Some(true)),
+    if !result.starts_with('{') {
+        return Err("sent a result that is not an object");
+    }
+    let (mut kind, mut is_error) = (None, false);
+    for (key, value) in json::members(result) {
+        match &*key {
+            "resultType" => kind = Some(value),
+            "isError" => is_error = value == "true",
+            _ => {}
+        }
+    }
+    match kind {
+        None | Some("\"complete\"") => Ok(is_error),
         Some(_) => Err("returned a task or another kind of result that Gatehouse does not relay"),
     }
 }

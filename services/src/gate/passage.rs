@@ -327,9 +327,11 @@ impl<'a> Passage<'a> {
         if !matches!(self.call.action, Action::CallTool) {
             payload = payload.with("method", &self.call.action.method());
         }
-        payload
-            .with_redacted("arguments", self.call.arguments().get(), &judge.snapshot.catalog.redactor)
-            .with_any("findings", findings)
+        let redactor = &judge.snapshot.catalog.redactor;
+        if let Some(id) = &self.requester.caller.request_id {
+            payload = payload.with("request_id", &redactor.text(id));
+        }
+        payload.with_redacted("arguments", self.call.arguments().get(), redactor).with_any("findings", findings)
     }
 
     fn opening_entry(&self, judge: &Judge, tool: Option<&LiveTool>, action: &str, payload: Payload) -> Entry {

@@ -76,24 +76,15 @@ impl Gatehouse {
                     Some(organization) => organization,
                     None => self.default_organization(&caller).await?,
                 };
-                let snapshot = self
-                    .authorize(
-                        &caller,
-                        organization,
-                        if place.agent.is_some() { right } else { Right::ReadConfiguration },
-                    )
-                    .await?;
-                let agent = place
-                    .agent
-                    .map(|agent| find_agent(&snapshot, place.environment, agent))
-                    .transpose()?
-                    .map(|agent| &agent.row);
-                let environment = agent.map_or_else(
-                    || snapshot.environment(place.environment).map(|row| row.id),
-                    |agent| Ok(agent.environment_id),
-                )?;
-                let acting_as = agent.map(|agent| agent.id);
-                (snapshot, environment, acting_as)
+                let settle = |snapshot: Arc<Snapshot>| {
+                    let (environment, acting_as) = place.for_person(&caller, &snapshot, right)?;
+                    Ok::<_, Error>((snapshot, environment, acting_as))
+                };
+                // Whatever is then done checks the caller again, so only a refusal needs the database's word.
+                match self.snapshots.get(organization).map(settle) {
+                    Some(Ok(settled)) => settled,
+                    _ => settle(self.fresh_snapshot(organization).await?)?,
+                }
             }
         };
         Ok(Requester {
@@ -105,6 +96,11 @@ impl Gatehouse {
             is_nested: false,
             parent_run: None,
         })
+    }
+
+    /// For handing a caller something with no new decision: another replica may have revoked its rights.
+    pub async fn confirm(&self, requester: &Requester) -> Result<()> {
+        requester.in_snapshot(&*self.fresh_snapshot(requester.organization).await?).map(drop)
     }
 
     /// Counts a request in words against the caller's rate limit, since each may cost a model's call.
@@ -126,6 +122,22 @@ impl Gatehouse {
     }
 }
 
+impl Place<'_> {
+    /// The environment of a user or key, and the agent that it acts as, which takes `right`.
+    fn for_person(
+        self,
+        caller: &Caller,
+        snapshot: &Snapshot,
+        right: Right,
+    ) -> Result<(EnvironmentId, Option<AgentId>)> {
+        caller.require(snapshot, if self.agent.is_some() { right } else { Right::ReadConfiguration })?;
+        match self.agent.map(|agent| find_agent(snapshot, self.environment, agent)).transpose()? {
+            Some(agent) => Ok((agent.row.environment_id, Some(agent.row.id))),
+            None => Ok((snapshot.environment(self.environment)?.id, None)),
+        }
+    }
+}
+
 /// A name means the agent in the given environment, or else in the first. An id means it anywhere.
 fn find_agent<'a>(snapshot: &'a Snapshot, environment: Option<&str>, wanted: &str) -> Result<&'a LiveAgent> {
     let home = snapshot.environment(environment)?.id;
@@ -142,6 +154,14 @@ fn find_agent<'a>(snapshot: &'a Snapshot, environment: Option<&str>, wanted: &st
 impl Requester {
     pub fn require_scope(&self, scope: TokenScope) -> Result<()> {
         self.caller.require_scope(scope)
+    }
+
+    /// For a call that must be an agent's.
+    pub fn require_agent(&self) -> Result<()> {
+        if self.acting_as.is_some() || self.caller.is_agent() {
+            return Ok(());
+        }
+        Err(Error::invalid("agent", "is required without an agent's token: Gatehouse never chooses an agent"))
     }
 
     pub(crate) fn of_step(step: StepIdentity) -> Self {
@@ -214,8 +234,7 @@ impl Requester {
             }
             return Ok(as_agent(agent, caller.party().actor));
         }
-        let granted =
-            caller.granted_role_in(snapshot).ok_or_else(|| Error::not_found("organization", snapshot.id()))?;
+        let granted = caller.granted_role_in(snapshot).ok_or_else(|| caller.as_stranger_to(snapshot))?;
         let person = |role| Principal::Person { user, name, role };
         let role = granted.min(caller.ceiling);
         Ok(Who {

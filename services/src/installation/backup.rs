@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{DataFolder, Gatehouse, master_key};
@@ -124,5 +124,7 @@ async fn fill_postgres(url: &SecretString, source: &Database) -> Result<()> {
     target.migrate().await?;
     let writing = target.begin_write().await?;
     database::copy_tables(&source.begin_read().await?, &writing).await?;
+    // Or the first queries would be planned as for empty tables.
+    writing.execute_unprepared("ANALYZE").await?;
     Ok(writing.commit().await?)
 }

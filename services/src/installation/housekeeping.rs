@@ -11,7 +11,9 @@ use crate::{Error, Result};
 const TICK: Duration = Duration::from_secs(5);
 const MINUTE: Duration = Duration::from_secs(60);
 /// A round that is cut short goes on where it was.
-const EXPIRY_PATIENCE: Duration = Duration::from_secs(3600);
+const LONG_PATIENCE: Duration = Duration::from_secs(3600);
+/// Filters read whatever has been written since.
+const INDEX_EVERY: Duration = Duration::from_secs(1);
 
 impl Gatehouse {
     pub(super) fn start_housekeeping(self: &Arc<Self>) {
@@ -31,9 +33,11 @@ impl Gatehouse {
             ]);
             house.forget_old_exposures().await
         });
+        self.every(INDEX_EVERY, LONG_PATIENCE, |house| async move { house.index_full_blocks().await });
+        self.repeat([INDEX_EVERY, MINUTE], LONG_PATIENCE, |house| async move { house.summarize_past_days().await });
         if let Some(retention) = self.settings.retention {
             let expire = move |house: Arc<Self>| async move { house.expire_payloads(retention).await };
-            self.repeat([Duration::ZERO, crate::audit::time_between_rounds(retention)], EXPIRY_PATIENCE, expire);
+            self.repeat([Duration::ZERO, crate::audit::time_between_rounds(retention)], LONG_PATIENCE, expire);
         }
     }
 

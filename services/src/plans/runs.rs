@@ -101,6 +101,8 @@ pub struct PlanRunFilter {
     #[param(inline)]
     pub status: Option<PlanStatus>,
     pub environment_id: Option<EnvironmentId>,
+    /// The cursor of the page before.
+    pub before: Option<RunId>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -297,8 +299,19 @@ impl Gatehouse {
             .columns(Column::iter().filter(is_shown))
             .expr_as(Expr::cust("CAST('' AS TEXT)"), "sealed_progress")
             .expr_as(Expr::cust("CAST(NULL AS TEXT)"), "call_state");
-        let page = paging.newest_rows(&self.database.reader, matching, Column::Id).await?;
+        let page =
+            paging.newest_rows(&self.database.reader, matching, Column::Id, filter.before.map(|id| id.0)).await?;
         Ok(page.with(|rows| rows.into_iter().map(|row| row.view(&snapshot)).collect()))
+    }
+
+    /// The caller's organization that holds the run, for routes that name none.
+    pub async fn owner_of_plan_run(&self, caller: &Caller, id: RunId) -> Result<OrganizationId> {
+        let owner = Entity::find_by_id(id).select_only().column(Column::OrganizationId).into_tuple();
+        match owner.one(&self.database.reader).await? {
+            Some(owner) if self.snapshot_of_member(caller, owner).await.is_ok() => Ok(owner),
+            // Which then refuses it as it would any unknown id.
+            _ => self.default_organization(caller).await,
+        }
     }
 
     pub async fn plan_run(&self, caller: &Caller, organization: OrganizationId, id: RunId) -> Result<PlanRun> {

@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
-use sea_orm::{ColumnTrait, ConnectionTrait, DatabaseTransaction, EntityTrait, QueryFilter, Set, UpdateMany};
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, DbBackend, EntityTrait, QueryFilter, QueryTrait, Set, Statement, UpdateMany,
+};
 use secrecy::ExposeSecret;
 
 use super::PlanStatus;
@@ -28,10 +30,9 @@ impl RunUpdate {
     }
 }
 
-#[async_trait::async_trait]
 impl Companion for RunUpdate {
-    async fn write(&self, transaction: &DatabaseTransaction) -> Result<bool> {
-        self.apply(transaction).await
+    fn statement(&self, backend: DbBackend) -> Option<Statement> {
+        Some(self.0.build(backend))
     }
 }
 

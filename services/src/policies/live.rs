@@ -73,6 +73,21 @@ impl Policies {
 }
 
 impl Snapshot {
+    /// Words for each rule of these policies of the environment that looks misspelt. Nothing can be told of that
+    /// while a server has yet to list its tools.
+    pub(crate) fn idle_rules(&self, environment: EnvironmentId, policies: &[String]) -> Vec<String> {
+        let mut connections = self.catalog.connections_in(environment).peekable();
+        if connections.peek().is_none() || connections.any(|it| self.catalog.tools_of(&it.row).next().is_none()) {
+            return Vec::new();
+        }
+        let tools: Vec<_> = self.catalog.tools_in(environment).map(|tool| tool.facts()).collect();
+        let is_named = |it: &&LivePolicy| it.row.environment_id == Some(environment) && policies.contains(&it.row.name);
+        let rules = self.policies.all.values().filter(is_named).flat_map(|policy| &policy.compiled);
+        let idle = rules.filter(|(kind, rule)| *kind == OfferKind::Tool && rule.misses_all(tools.iter().copied()));
+        idle.map(|(_, rule)| format!("\"{}\" matches no tool; `gatehouse tool list` has their names", rule.label))
+            .collect()
+    }
+
     /// A template falls under the rules for resources.
     pub(crate) fn rules_for(&self, kind: OfferKind, environment: EnvironmentId, facts: ToolFacts) -> ToolRules {
         let (policies, name) = (&self.policies, self.environment_name(environment));

@@ -99,6 +99,11 @@ impl Rule {
         })
     }
 
+    /// Whether it names a connection or a tool, and none of these.
+    pub fn misses_all<'t>(&self, mut tools: impl Iterator<Item = ToolFacts<'t>>) -> bool {
+        self.tests.pattern.is_specific() && tools.all(|tool| self.tests.pattern.names(&tool).is_none())
+    }
+
     pub(super) fn covers(&self, tool: &ToolFacts) -> Option<Naming> {
         let naming = self.tests.pattern.names(tool).filter(|_| self.covers_class(tool.class))?;
         (naming == Naming::Proper || self.effect != Effect::Allow).then_some(naming)

@@ -43,8 +43,7 @@ pub struct Message<'a> {
 
 /// `id` is JSON text.
 pub fn request(id: impl std::fmt::Display, method: &str, params: &Object) -> String {
-    let params = params.to_json();
-    format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#)
+    params.to_json_between(&format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":"#), "}")
 }
 
 pub fn notification(method: &str, params: &impl Serialize) -> String {

@@ -8,7 +8,7 @@ pub(crate) mod uri;
 
 pub use client::{Abilities, ELICITATION, LogLevel, SAMPLING};
 pub use message::{Message, code, error_reply, notification, reply, request};
-pub use revision::{Revision, contents_for, error_for, result_for, tool_for};
+pub use revision::{Revision, contents_for, error_for, result_for, result_text_for, tool_for};
 
 pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 

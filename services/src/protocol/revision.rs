@@ -44,6 +44,20 @@ impl Revision {
     }
 }
 
+/// The same as `result_for`, for a result that is still text. Most are in their client's shape already.
+pub fn result_text_for(revision: Revision, result: String) -> String {
+    let (mut kinds, mut is_complete, mut suits_older_clients) = (0, false, true);
+    for (key, value) in json::members(&result) {
+        match &*key {
+            "resultType" => (kinds, is_complete) = (kinds + 1, value == "\"complete\""),
+            "structuredContent" => suits_older_clients = value.starts_with('{'),
+            _ => {}
+        }
+    }
+    let is_in_shape = if revision.is_modern() { kinds == 1 && is_complete } else { kinds == 0 && suits_older_clients };
+    if is_in_shape { result } else { result_for(revision, Object::parse(&result).unwrap_or_default()) }
+}
+
 /// A result as a client of `revision` expects it.
 pub fn result_for(revision: Revision, mut result: Object) -> String {
     static COMPLETE: LazyLock<Box<RawValue>> = LazyLock::new(|| json::raw(&"complete"));

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use sea_orm::sea_query::OnConflict;
 use sea_orm::{
-    ColumnTrait, DatabaseTransaction, DeriveActiveEnum, EntityTrait, EnumIter, IntoActiveModel, QueryFilter,
+    ColumnTrait, DbBackend, DeriveActiveEnum, EntityTrait, EnumIter, IntoActiveModel, QueryFilter, QueryTrait,
+    Statement,
 };
 use uuid::Uuid;
 
@@ -70,9 +71,8 @@ impl Exposures {
     }
 }
 
-#[async_trait::async_trait]
 impl Companion for Exposure {
-    async fn write(&self, transaction: &DatabaseTransaction) -> Result<bool> {
+    fn statement(&self, backend: DbBackend) -> Option<Statement> {
         let rows = self.0.iter().map(|((organization_id, caller_id, kind, source), ends_at)| {
             Model {
                 organization_id: *organization_id,
@@ -85,8 +85,7 @@ impl Companion for Exposure {
         });
         let key = [Column::CallerId, Column::OrganizationId, Column::Kind, Column::Source];
         let renew = OnConflict::columns(key).update_column(Column::EndsAt).to_owned();
-        Entity::insert_many(rows).on_conflict(renew).exec_without_returning(transaction).await?;
-        Ok(true)
+        Some(Entity::insert_many(rows).on_conflict(renew).build(backend))
     }
 }
 

@@ -92,7 +92,9 @@ static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
 /// Searches every string of the JSON, keys included, as its reader would see it.
 pub fn screen(json: &str, mode: ScreeningMode) -> Vec<Finding> {
     let mut findings = Vec::new();
-    if mode == ScreeningMode::Off || (!json.contains('\\') && findings_in(json).next().is_none()) {
+    if mode == ScreeningMode::Off
+        || (memchr::memchr(b'\\', json.as_bytes()).is_none() && findings_in(json).next().is_none())
+    {
         return findings;
     }
     for text in json::tokens(json).filter(|token| token.starts_with('"')).map(json::unescaped) {

@@ -20,6 +20,8 @@ use url::Url;
 
 /// Node and uvicorn close an idle connection after five seconds. A call sent into that moment would be lost.
 const IDLE_CONNECTION_LIFE: Duration = Duration::from_secs(4);
+/// A connection keeps its buffer. It also bounds the head of an answer.
+const MAX_BUFFER_BYTES: usize = 64 << 10;
 const DIAL_PATIENCE: Duration = Duration::from_secs(5);
 
 /// IANA's special-purpose IPv4 ranges, and those within IPv6's global range that lead elsewhere.
@@ -48,6 +50,7 @@ impl Egress {
         let connector =
             HttpsConnector::from((Guarded { egress: Arc::new(self.clone()), network: Internet }, tls(url)?));
         let mut builder = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
+        builder.http1_max_buf_size(MAX_BUFFER_BYTES);
         Ok(builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_CONNECTION_LIFE).build(connector))
     }
 

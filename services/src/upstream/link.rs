@@ -29,6 +29,7 @@ const MAX_RESOURCES: usize = 2000;
 pub struct Link {
     pub revision: Revision,
     pub signals: Arc<Signals>,
+    pub is_sse: bool,
     capabilities: Value,
     transport: Transport,
     next_id: AtomicU64,
@@ -82,7 +83,7 @@ impl Link {
         let signals = Arc::<Signals>::default();
         let started = timeout(DISCOVERY_PATIENCE, sse::start(endpoint, signals.clone(), tasks)).await;
         let Some(pipe) = started.unwrap_or(Ok(None))? else { return Ok(None) };
-        let mut link = Self::over(Transport::Pipe(pipe), signals);
+        let mut link = Self { is_sse: true, ..Self::over(Transport::Pipe(pipe), signals) };
         link.initialize().await?;
         Ok(Some(link))
     }
@@ -98,8 +99,16 @@ impl Link {
     }
 
     fn over(transport: Transport, signals: Arc<Signals>) -> Self {
-        let (capabilities, log_level) = Default::default();
-        Self { revision: Revision::MODERN, signals, capabilities, transport, next_id: AtomicU64::new(1), log_level }
+        let (is_sse, capabilities, log_level) = Default::default();
+        Self {
+            revision: Revision::MODERN,
+            signals,
+            is_sse,
+            capabilities,
+            transport,
+            next_id: AtomicU64::new(1),
+            log_level,
+        }
     }
 
     async fn discover(&mut self) -> Result<bool, Failure> {
@@ -232,18 +241,15 @@ impl Link {
     }
 
     fn request<'a>(&self, method: &'static str, mut params: Object, permit: Option<&'a Permit>) -> Request<'a> {
-        static ABOUT_US: LazyLock<[(&str, Box<RawValue>); 3]> = LazyLock::new(|| {
-            [
-                (meta::VERSION, json::raw(&Revision::MODERN.name())),
-                (meta::CAPABILITIES, json::raw(&json!({}))),
-                (meta::CLIENT, json::raw(&protocol::implementation())),
-            ]
+        static ABOUT_US: LazyLock<Box<RawValue>> = LazyLock::new(|| {
+            let (version, client) = (Revision::MODERN.name(), protocol::implementation());
+            json::raw(&json!({meta::VERSION: version, meta::CAPABILITIES: {}, meta::CLIENT: client}))
         });
         let (id, audience) = (self.next_id.fetch_add(1, Ordering::Relaxed), permit.map(Permit::audience));
         let mut meta = permit.and_then(|permit| Object::parse(permit.meta()?.get())).unwrap_or_default();
         let mut request_headers = Vec::new();
         if self.revision.is_modern() {
-            ABOUT_US.iter().for_each(|(key, value)| meta.set(key, Cow::Borrowed(value)));
+            meta.retain(|key| ![meta::VERSION, meta::CAPABILITIES, meta::CLIENT].contains(&key));
             if let Some(abilities) = permit.map(Permit::abilities).filter(|abilities| *abilities != Abilities::NONE) {
                 meta.write(meta::CAPABILITIES, &abilities.to_capabilities());
             }
@@ -254,8 +260,15 @@ impl Link {
         if audience.is_some_and(|audience| audience.progress.is_some()) {
             meta.write(meta::PROGRESS_TOKEN, &id);
         }
-        if !meta.is_empty() {
-            params.write("_meta", &meta);
+        match (self.revision.is_modern(), meta.is_empty()) {
+            (true, true) => params.set("_meta", Cow::Borrowed(&ABOUT_US)),
+            (true, false) => {
+                let mut whole = Object::parse(ABOUT_US.get()).unwrap_or_default();
+                whole.merge(meta);
+                params.write("_meta", &whole);
+            }
+            (false, false) => params.write("_meta", &meta),
+            (false, true) => {}
         }
         let (body, revision) = (protocol::request(id, method, &params), Some(self.revision));
         Request { id, body, revision, headers: request_headers, audience, is_cancellable: permit.is_some() }

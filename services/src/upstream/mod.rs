@@ -124,6 +124,10 @@ impl Health {
         self.link.as_ref().map(|link| link.revision.name())
     }
 
+    pub fn is_sse(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.is_sse)
+    }
+
     fn open_link(&self) -> Option<Arc<Link>> {
         self.link.clone().filter(|link| link.is_open())
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use http_body_util::BodyExt;
 use hyper::body::Incoming as Body;
@@ -32,11 +33,17 @@ impl Default for Reader {
 }
 
 impl Reader {
-    pub async fn whole(&self, mut body: Body) -> Result<Vec<u8>, Break> {
+    pub async fn whole(&self, mut body: Body) -> Result<Bytes, Break> {
         let announced = hyper::body::Body::size_hint(&body).lower().min(LARGE_BYTES as u64);
-        let (mut message, mut turn) = (Vec::with_capacity(announced as usize), None);
+        let (mut message, mut turn) = (Vec::new(), None);
         while let Some(frame) = body.frame().await {
             let chunk = frame.map_err(|cause| Break::Cut(cause.to_string()))?.into_data().unwrap_or_default();
+            if message.is_empty() {
+                if hyper::body::Body::is_end_stream(&body) {
+                    return Ok(chunk);
+                }
+                message.reserve_exact(announced as usize);
+            }
             if message.len() + chunk.len() > MAX_MESSAGE_BYTES {
                 return Err(Break::TooLarge);
             }
@@ -47,7 +54,7 @@ impl Reader {
             message.extend_from_slice(&chunk);
             turn = self.turn_for(message.len(), turn).await;
         }
-        Ok(message)
+        Ok(message.into())
     }
 
     /// The limit is on each event, so that a stream may last as long as it likes.

@@ -133,6 +133,31 @@ async fn audit_tail_shows_the_latest_entries_and_follows() {
 }
 
 #[tokio::test]
+async fn agent_add_points_out_a_pattern_that_matches_nothing() {
+    let house = TestHouse::serving(&Fixture::http().await).await;
+    let said = house.cli(&["agent", "add", "new", "--allow", "crm/*", "--deny", "crm/ecko"]).await.ok();
+    assert_contains(&said, "note: \"new-rules: deny crm/ecko\" matches no tool");
+    assert_lacks(&said, "allow crm/*");
+}
+
+#[tokio::test]
+async fn audit_tail_filters_and_tells_who_acted() {
+    let house = TestHouse::serving(&Fixture::http().await).await;
+    let call = json!({"tool": "crm/echo", "agent": "bot", "input": {}});
+    let run = house.admin().with_header("x-request-id", "req-777").post("/runs/execute", call).await.expect(201);
+    house.agent("bot").await.call("crm__nothing", "{}").await;
+
+    for (filter, lines) in
+        [(["--agent", "bot"], 3), (["--tool", "crm__echo"], 3), (["--run", run["run_id"].as_str().unwrap()], 2)]
+    {
+        let tail = house.cli(&[&["audit", "tail"], filter.as_slice()].concat()).await.ok();
+        assert_eq!(tail.lines().count(), lines, "{tail}");
+        assert_contains(&tail, "crm/echo  by user:admin@localhost");
+    }
+    assert_eq!(house.entries("tool.run").await[0]["details"]["request_id"], "req-777");
+}
+
+#[tokio::test]
 async fn only_a_whole_export_can_be_verified() {
     let house = TestHouse::builder().open_to_bot().start().await;
     house.write("checkpoint", &house.cli(&["audit", "checkpoint"]).await.ok());

@@ -55,8 +55,11 @@ async fn applying_a_file_again_or_its_export_changes_nothing() {
     assert_lacks(&before.1, SECRET);
     assert_contains(&before.1, "9007199254740993");
 
-    assert_eq!(apply(&house, &full_file(&crm), &[]).await.ok(), "Nothing to change in default/dev.");
-    assert_eq!(apply(&house, &before.1, &["--prune"]).await.ok(), "Nothing to change in default/dev.");
+    // Of its patterns that match nothing, only one names a tool.
+    let said = "Nothing to change in default/dev.\n\
+        note: \"writer-rules: allow write_file\" matches no tool; `gatehouse tool list` has their names";
+    assert_eq!(apply(&house, &full_file(&crm), &[]).await.ok(), said);
+    assert_eq!(apply(&house, &before.1, &["--prune"]).await.ok(), said);
 
     assert_eq!(state(&house).await, before);
     house.agent("writer").await.call("crm__echo", "{}").await.text();

@@ -196,3 +196,21 @@ async fn an_error_is_shared_like_a_result() {
     assert_contains(bot.call("crm__echo", "{}").await.rpc_error(200, -32000), NOTHING_RAN_AGAIN);
     assert_eq!(crm.calls().len(), 1);
 }
+
+#[tokio::test]
+async fn a_key_that_another_replica_has_revoked_gets_no_stored_outcome() {
+    let crm = Fixture::http().await;
+    let house = asking(without_holding(), &crm).await;
+    let key = house.rest(&house.key("operator").await);
+    let call = async || key.post("/runs/execute", json!({"tool": "crm/echo", "agent": "bot", "input": {}})).await;
+    house.admin().act_on(call().await.json["approval_id"].as_str().unwrap(), "approve").await.expect(200);
+    call().await.expect(201);
+    assert_contains(&call().await.body, "Nothing ran again");
+
+    let revoke = "DELETE FROM api_keys WHERE name = 'operator';
+        UPDATE audit_heads SET configuration_version = configuration_version + 1";
+    house.sql(revoke).await;
+
+    call().await.expect(401);
+    key.get("/agents").await.expect(401);
+}

@@ -111,7 +111,7 @@ async fn other_agents_and_organizations_cannot_reach_a_request() {
 }
 
 #[tokio::test]
-async fn a_long_history_is_neither_counted_nor_paged_to_its_end() {
+async fn a_long_history_is_counted_in_part_and_paged_to_its_end() {
     let crm = Fixture::http().await;
     let house = asking(without_holding(), &crm).await;
     let id = house.agent("bot").await.call("crm__echo", "{}").await.request_id();
@@ -126,9 +126,12 @@ async fn a_long_history_is_neither_counted_nor_paged_to_its_end() {
     house
         .sql(&format!("{numbers} INSERT INTO approvals (id, {rest}) SELECT {new_id}, {rest} FROM approvals, numbers"))
         .await;
-    for (number, rows, has_more) in [(1, 100, true), (100, 100, false), (101, 0, false)] {
-        let page = page(number).await;
+    let (mut seen, mut query) = (std::collections::HashSet::new(), Some("page_size=1000".to_owned()));
+    while let Some(next) = query {
+        let page = house.admin().get(&format!("//v1/approvals?{next}")).await.expect(200);
         assert_eq!((&page["count"], &page["count_is_exact"]), (&json!(10_000), &json!(false)));
-        assert_eq!((page["results"].as_array().unwrap().len(), page["next"].is_string()), (rows, has_more));
+        page["results"].as_array().unwrap().iter().for_each(|row| assert!(seen.insert(row["id"].to_string())));
+        query = page["next"].as_str().map(|link| link.split_once('?').unwrap().1.into());
     }
+    assert_eq!(seen.len(), 10_201);
 }

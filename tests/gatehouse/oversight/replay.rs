@@ -119,8 +119,8 @@ async fn a_long_record_is_replayed_whole_with_progress() {
         .await;
 
     let answered = lines(&house.admin().post("/policies/replay", "{}").await.body);
-    let [first, second, last] = answered.as_slice() else { panic!("{answered:?}") };
+    let [first, .., latest, last] = answered.as_slice() else { panic!("{answered:?}") };
     assert!(first["progress"]["done"].as_u64().unwrap() < first["progress"]["total"].as_u64().unwrap());
-    assert_eq!(second["progress"]["done"], first["progress"]["total"]);
+    assert_eq!(latest["progress"]["done"], first["progress"]["total"]);
     assert_eq!(*last, summary(21_001, 0, 0, 0));
 }

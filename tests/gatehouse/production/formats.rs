@@ -78,14 +78,14 @@ async fn a_database_of_a_newer_release_is_refused_untouched() {
     let mut house = TestHouse::builder().open_to_bot().start().await;
     house.stop().await;
     // With a migration of ours to apply, which must not be applied either.
-    house.sql("UPDATE seaql_migrations SET version = 'm9999_future' WHERE version = 'm0009_upkeep'").await;
-    house.sql("DROP TABLE restorations; DROP TABLE audit_expiries").await;
+    house.sql("UPDATE seaql_migrations SET version = 'm9999_future' WHERE version = 'm0010_shortcuts'").await;
+    house.sql("DROP TABLE audit_postings; DROP TABLE usage_summaries").await;
     let before = fs::read(house.data().join("gatehouse.db")).ok();
 
     assert_contains(&house.serve().await.error(), "a newer release of Gatehouse has written this database");
 
     assert!(fs::read(house.data().join("gatehouse.db")).ok() == before);
-    assert!(house.rows("SELECT 1 FROM seaql_migrations WHERE version = 'm0009_upkeep'").await.is_empty());
+    assert!(house.rows("SELECT 1 FROM seaql_migrations WHERE version = 'm0010_shortcuts'").await.is_empty());
 }
 
 #[tokio::test]

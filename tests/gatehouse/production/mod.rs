@@ -2,6 +2,7 @@
 
 mod backups;
 mod formats;
+mod long_history;
 mod overload;
 mod record;
 mod telemetry;

@@ -42,7 +42,7 @@ pub async fn act(visit: Visit) -> Acted {
                 approve: vec![],
                 deny: vec![],
             };
-            let agent = visit.house.add_agent(&visit.caller, visit.organization()?, new).await?;
+            let agent = visit.house.add_agent(&visit.caller, visit.organization()?, new).await?.agent;
             tokens::issue(&visit, agent.id, TokenInput::default()).await
         }
         "agent.save" => {
