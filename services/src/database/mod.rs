@@ -31,6 +31,7 @@ use crate::{Error, Result};
 /// Longer than another replica can hold a chain's lock.
 pub const PATIENCE: Duration = Duration::from_secs(15);
 const CONNECTION_PATIENCE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: &str = "idle_in_transaction_session_timeout";
 /// Names the advisory lock under which a replica starts.
 const START_LOCK: i64 = i64::from_be_bytes(*b"Gatehous");
 
@@ -76,11 +77,11 @@ impl Database {
         {
             return Err(Error::Setup("DATABASE_URL must look like postgres://user:password@host/database".into()));
         }
-        let options = |longest_pause: &'static str| {
+        let options = |settings: &'static [(&'static str, &'static str)]| {
             let mut options = pool(url, 8);
             options.map_sqlx_postgres_opts(move |postgres| {
                 // The server's default may be `off`, under which a commit returns before it is on disk.
-                postgres.options([("synchronous_commit", "on"), ("idle_in_transaction_session_timeout", longest_pause)])
+                postgres.options([("synchronous_commit", "on")]).options(settings.iter().copied())
             });
             // The pool's own check has no deadline, so a connection that has gone silent would keep its place for good.
             options.map_sqlx_postgres_pool_opts(|pool| {
@@ -95,7 +96,13 @@ impl Database {
             options
         };
         // A replica that freezes or is cut off while it holds a chain's lock must not stop the others for long.
-        Self::connect(options("10s"), options("0")).await
+        let writer = options(&[(LONGEST_PAUSE, "10s")]);
+        // Compiling a query takes longer than any of ours, and a plan for the average organization fails a busy one.
+        Self::connect(
+            writer,
+            options(&[(LONGEST_PAUSE, "0"), ("jit", "off"), ("plan_cache_mode", "force_custom_plan")]),
+        )
+        .await
     }
 
     async fn connect(writer: ConnectOptions, reader: ConnectOptions) -> Result<Self> {
