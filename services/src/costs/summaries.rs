@@ -11,6 +11,8 @@ use crate::{Gatehouse, Result};
 
 /// Each day is summed by itself, and again with the others of its stretch.
 const STRETCH_DAYS: i64 = 16;
+/// Later than any.
+const NO_DAY: i64 = i32::MAX as i64;
 const KEY: &str = "day, environment_id, caller_id, tool, model, subject";
 /// The last day that has been summed. `$1` is the organization, in every statement here.
 const LAST_SUMMED: &str = "SELECT MAX(day) FROM usage_summaries WHERE organization_id = $1 AND detail = 0 AND days = 1";
@@ -44,12 +46,14 @@ impl Detail {
         let (sums, detail) = (SUMS.join(", "), self as i64);
         let summaries =
             format!("SELECT {KEY}, {sums} FROM usage_summaries WHERE organization_id = $1 AND detail = {detail}");
-        let first_stretch = if by_day { i32::MAX.into() } else { stretch_of(first_day + STRETCH_DAYS - 1) };
+        let first_stretch = if by_day { NO_DAY } else { stretch_of(first_day + STRETCH_DAYS - 1) };
+        // Without an upper bound, PostgreSQL takes the days since for a third of all, and reads the whole table.
         format!(
             "{summaries} AND days = 1 AND day >= {first_day} AND day < {first_stretch}
             UNION ALL {summaries} AND days = {STRETCH_DAYS} AND day >= {first_stretch}
             UNION ALL SELECT day, {}, {sums} FROM usage_days
-                WHERE organization_id = $1 AND day > COALESCE(({LAST_SUMMED} AND day >= {first_day}), {first_day} - 1)",
+                WHERE organization_id = $1 AND day > COALESCE(({LAST_SUMMED} AND day >= {first_day}), {first_day} - 1)
+                AND day < {NO_DAY}",
             self.of_a_day()
         )
     }
