@@ -7,14 +7,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use futures_util::TryStreamExt;
 use gatehouse_services::audit::{Checkpoint, Link, Trust, Verification, VerificationStep, Verifier};
 use indicatif::ProgressBar;
 use reqwest::Method;
 use serde_json::json;
-use tokio::io::AsyncBufReadExt;
-use tokio_util::io::StreamReader;
 
+use super::client::lines_of;
 use super::output::{Json, Listing, progress_bar};
 use super::{Client, Target, say};
 
@@ -230,10 +228,6 @@ async fn verify_stored(client: &Client, checkpoints: Vec<Checkpoint>) -> Result<
         Link::read(&line).into_iter().for_each(|link| verifier.take(link));
     }
     Ok(verifier.finish())
-}
-
-fn lines_of(response: reqwest::Response) -> tokio::io::Lines<impl tokio::io::AsyncBufRead + Unpin> {
-    StreamReader::new(response.bytes_stream().map_err(std::io::Error::other)).lines()
 }
 
 fn verify_file(path: &Path, trust: Trust) -> Result<Verification> {

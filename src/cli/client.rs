@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use futures_util::TryStreamExt;
 use reqwest::{Method, RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, Lines};
+use tokio_util::io::StreamReader;
 
 use super::Target;
 use super::output::Json;
@@ -195,4 +198,9 @@ impl Client {
 pub fn find<'a>(kind: &str, name_or_id: &str, among: &'a [Json]) -> Result<&'a Json> {
     let found = among.iter().find(|object| object.text("name") == name_or_id || object.text("id") == name_or_id);
     found.with_context(|| format!("there is no {kind} \"{name_or_id}\""))
+}
+
+/// An answer's lines, as they arrive.
+pub fn lines_of(response: Response) -> Lines<impl AsyncBufRead + Unpin> {
+    StreamReader::new(response.bytes_stream().map_err(std::io::Error::other)).lines()
 }

@@ -4,16 +4,13 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use futures_util::TryStreamExt;
 use gatehouse_services::configuration::{ChangedDecision, ReplayLine, ReplayOptions, ReplaySummary};
 use gatehouse_services::time::Time;
 use reqwest::Method;
 use serde_json::json;
-use tokio_util::codec::{FramedRead, LinesCodec};
-use tokio_util::io::StreamReader;
 
-use super::output::printable;
-use super::output::progress_bar;
+use super::client::lines_of;
+use super::output::{printable, progress_bar};
 use super::{Client, ConfigurationFile, Target};
 
 #[derive(clap::Subcommand)]
@@ -61,12 +58,9 @@ impl PolicyCommand {
             .request(Method::POST, "/api/v1/policies/replay")
             .query(&ReplayOptions { prune, since: since.map(Time::from) });
         let response = client.checked(request.json(&file.document)).await.map_err(|error| file.locate(error))?;
-        let mut lines = FramedRead::new(
-            StreamReader::new(response.bytes_stream().map_err(std::io::Error::other)),
-            LinesCodec::new(),
-        );
+        let mut lines = lines_of(response);
         let (progress, mut unwritten) = (progress_bar(1), String::new());
-        while let Some(line) = lines.try_next().await.context("the replay broke off")? {
+        while let Some(line) = lines.next_line().await.context("the replay broke off")? {
             let parsed: ReplayLine = serde_json::from_str(&line)?;
             match &parsed {
                 ReplayLine::Progress { done, total } => {

@@ -10,8 +10,7 @@ use indicatif::HumanBytes;
 use reqwest::Method;
 use serde_json::json;
 
-use super::output::Json;
-use super::output::progress_bar;
+use super::output::{Json, progress_bar};
 use super::{Client, Target, say};
 use crate::rest::MASTER_KEY_PLACE;
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::json;
-use crate::secrets::{Redactor, digest};
+use crate::secrets::{Redactor, hex_digest};
 
 const MAX_EXCERPT_BYTES: usize = 16 << 10;
 const MAX_STRING_BYTES: usize = 1 << 10;
@@ -54,7 +54,7 @@ impl Payload {
         if !is_cut {
             return payload;
         }
-        payload.with_json("whole", &format!(r#"{{"length":{},"sha256":"{}"}}"#, json.len(), hex::encode(digest(json))))
+        payload.with_json("whole", &format!(r#"{{"length":{},"sha256":"{}"}}"#, json.len(), hex_digest(json)))
     }
 
     fn with_json(mut self, key: &str, json: &str) -> Self {
@@ -175,6 +175,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::secrets::digest;
 
     fn stored(json: &str) -> Value {
         let text = Payload::new().with_excerpt("it", json).finish();
