@@ -1,7 +1,7 @@
 //! The user's organizations. Opening one also switches to it.
 
 use gatehouse_services::Error;
-use gatehouse_services::access::{Environment, EnvironmentInput, Organization, OrganizationInput, Right};
+use gatehouse_services::access::{Organization, OrganizationInput, Right};
 use gatehouse_services::safeguards::Halted;
 use leptos::prelude::*;
 
@@ -14,22 +14,9 @@ const COLUMNS: &[Column] =
 
 pub async fn act(visit: Visit) -> Acted {
     let (house, caller, sent) = (&visit.house, &visit.caller, &visit.sent);
-    let named = OrganizationInput { name: Some(sent.text("name")), ..OrganizationInput::default() };
     match visit.verb() {
         "organization.create" => {
-            let made = house.create_organization(caller, named).await?;
-            if house.list::<Environment>(caller, Some(made.id), &Default::default(), Default::default()).await?.count
-                == 0
-            {
-                house
-                    .save::<Environment>(
-                        caller,
-                        made.id,
-                        None,
-                        EnvironmentInput { name: Some("dev".into()), stage: None },
-                    )
-                    .await?;
-            }
+            let made = house.create_organization_with_environment(caller, &sent.text("name")).await?;
             Ok(Next::Go(page_of(&made).with("done", Done::Saved)))
         }
         "organization.save" => {
@@ -43,7 +30,11 @@ pub async fn act(visit: Visit) -> Acted {
                 .into_iter()
                 .map(range)
                 .collect::<gatehouse_services::Result<_>>()?;
-            let input = OrganizationInput { private_networks: sent.has("private_networks").then_some(ranges), ..named };
+            let input = OrganizationInput {
+                name: Some(sent.text("name")),
+                private_networks: sent.has("private_networks").then_some(ranges),
+                ..OrganizationInput::default()
+            };
             let saved = house.update_organization(caller, visit.organization()?, input).await?;
             Ok(Next::Go(page_of(&saved).with("done", Done::Saved)))
         }

@@ -6,15 +6,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
+use super::environments::add_first_environment;
 use super::invitations::redeem;
 use super::members::add_member;
-use super::{Caller, Environment, EnvironmentInput, Identity, KeyInput, Right, Role};
+use super::{Caller, Identity, KeyInput, Right, Role};
 use crate::audit::{Chain, Entry, Party, Payload};
 use crate::change::Change;
 use crate::database::rows::{api_key, membership, user};
 use crate::database::{self};
 use crate::ids::{OrganizationId, UserId};
-use crate::resource::{Editable, Named};
+use crate::resource::Named;
 use crate::time::Time;
 use crate::{Error, Gatehouse, Result};
 
@@ -103,7 +104,7 @@ impl Gatehouse {
         let mut change = self.begin_organization(Party::system(), "default").await?;
         create_user(&mut change, &user).await?;
         add_member(&mut change, user.id, Role::Admin).await?;
-        Environment::save(&mut change, None, EnvironmentInput { name: Some("dev".into()), stage: None }).await?;
+        add_first_environment(&mut change).await?;
         change.commit().await?;
         Ok(Caller::of_user(&user, None))
     }

@@ -15,6 +15,8 @@ use crate::resource::{Editable, Facets, Named, Resource, choose_name};
 use crate::snapshot::Snapshot;
 use crate::time::Time;
 
+pub(crate) const FIRST_ENVIRONMENT: &str = "dev";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema, EnumIter, DeriveActiveEnum)]
 #[serde(rename_all = "lowercase")]
 #[sea_orm(rs_type = "String", db_type = "Text", rename_all = "lowercase")]
@@ -89,6 +91,11 @@ impl Editable for Environment {
         }
         Ok(row.id)
     }
+}
+
+pub(super) async fn add_first_environment(change: &mut Change<'_>) -> Result<()> {
+    let input = EnvironmentInput { name: Some(FIRST_ENVIRONMENT.into()), stage: None };
+    Environment::save(change, None, input).await.map(drop)
 }
 
 fn blank(organization_id: OrganizationId, now: Time) -> Model {

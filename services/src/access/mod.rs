@@ -22,6 +22,7 @@ pub(crate) use agents::{AgentProfile, LiveAgent};
 pub(crate) use bearer::{Access, Bearer, EXPIRED, Tokens, VerifiedToken};
 pub use caller::{Caller, Claims};
 pub(crate) use caller::{CredentialId, Identity};
+pub(crate) use environments::FIRST_ENVIRONMENT;
 pub use environments::{Environment, EnvironmentInput, Stage};
 pub(crate) use identities::Vouched;
 pub use invitations::{Invitation, InvitationInput, IssuedInvitation};

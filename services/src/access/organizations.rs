@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
+use super::environments::add_first_environment;
 use super::members::add_member;
 use super::{Caller, Right, Role};
 use crate::change::Change;
@@ -82,9 +83,17 @@ impl Gatehouse {
         Ok(Organization::of(&*self.authorize(caller, id, Right::ReadConfiguration).await?, caller))
     }
 
+    /// It has no environment, since a client of the API goes on to make its own.
     pub async fn create_organization(&self, caller: &Caller, input: OrganizationInput) -> Result<Organization> {
         let mut change = self.found_organization(caller, &required("name", input.name.clone())?).await?;
         revise(&mut change, caller, input).await?;
+        Ok(Organization::of(&*change.commit().await?, caller))
+    }
+
+    /// With the environment that a first start makes.
+    pub async fn create_organization_with_environment(&self, caller: &Caller, name: &str) -> Result<Organization> {
+        let mut change = self.found_organization(caller, name).await?;
+        add_first_environment(&mut change).await?;
         Ok(Organization::of(&*change.commit().await?, caller))
     }
 

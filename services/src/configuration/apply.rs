@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::EVERY_ENVIRONMENT;
-use crate::access::{Agent, Caller, Environment, EnvironmentInput, Right};
+use crate::access::{Agent, Caller, Environment, EnvironmentInput, FIRST_ENVIRONMENT, Right};
 use crate::approvals::{Webhook, WebhookSpec};
 use crate::catalog::{Connection, ConnectionReport};
 use crate::change::Change;
@@ -144,7 +144,8 @@ impl<'c, 'h> Applier<'c, 'h> {
         let environment = match before.environment(environment) {
             Ok(found) => found.id,
             Err(_) => {
-                let input = EnvironmentInput { name: Some(environment.unwrap_or("dev").into()), stage: None };
+                let input =
+                    EnvironmentInput { name: Some(environment.unwrap_or(FIRST_ENVIRONMENT).into()), stage: None };
                 Environment::save(change, None, input).await.map_err(|error| error.renamed("environment"))?
             }
         };

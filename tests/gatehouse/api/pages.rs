@@ -403,6 +403,19 @@ async fn saving_a_connection_keeps_an_argument_of_several_lines() {
     assert_eq!(save("-c%0D%0Aserver").await["args"], json!(["-c", "server"]));
 }
 
+#[tokio::test]
+async fn an_organization_starts_with_dev_in_the_dashboard_and_empty_in_the_api() {
+    let house = TestHouse::empty().await;
+    let admin = house.admin();
+    let browser = Browser::signed_in(&house, &admin).await;
+    let form = format!("do=organization.create&name=acme&form_token={}", browser.form_token);
+    browser.send(Method::POST, "/organizations?new=organization", &form).await.expect(303);
+    let (acme, globex) = (house.organization_id("acme").await, admin.create("/orgs", json!({"name": "globex"})).await);
+
+    assert_eq!(each(&admin.list(&format!("/orgs/{acme}/environments")).await, "name"), ["dev"]);
+    assert!(admin.list(&format!("/orgs/{globex}/environments")).await.is_empty());
+}
+
 fn leads_to_sign_in(reply: &Reply) -> bool {
     reply.header("location").is_some_and(|address| address.starts_with("/sign-in"))
 }
