@@ -16,7 +16,7 @@ use crate::change::Change;
 use crate::database::AsJson;
 use crate::database::rows::environment;
 use crate::files::{Document, PolicySpec};
-use crate::ids::{AgentId, EnvironmentId, OrganizationId};
+use crate::ids::{AgentId, EnvironmentId, OrganizationId, PolicyId};
 use crate::models::{Provider, ProviderSpec};
 use crate::policies::{BindingScope, Policy, PolicyDraft, RulesJson, StoredRule};
 use crate::resource::{Editable, Named, Resource, find_named};
@@ -63,13 +63,32 @@ pub struct Step {
 impl Gatehouse {
     /// An error's field is a path into the document.
     pub async fn apply(&self, caller: &Caller, document: Document, options: ApplyOptions) -> Result<Applied> {
-        let mut change =
+        let change =
             match (self.find_organization(caller, document.organization.as_deref()).await, &document.organization) {
                 (Err(Error::NotFound(_)), Some(name)) if caller.is_superuser() => {
                     self.found_organization(caller, name).await.map_err(|error| error.renamed("organization"))?
                 }
                 (organization, _) => self.begin_change(caller, organization?, Right::ChangeConfiguration).await?,
             };
+        self.apply_within(change, document, options).await
+    }
+
+    /// Applies a document of one policy, unless that would replace what its author has not seen.
+    /// `seen` is the id and version that they began from, or `None` for a new policy.
+    pub async fn apply_edited_policy(
+        &self,
+        caller: &Caller,
+        document: Document,
+        seen: Option<(PolicyId, i32)>,
+        options: ApplyOptions,
+    ) -> Result<Applied> {
+        let organization = self.find_organization(caller, document.organization.as_deref()).await?;
+        let change = self.begin_change(caller, organization, Right::ChangeConfiguration).await?;
+        require_as_seen(&change.before, &document, seen)?;
+        self.apply_within(change, document, options).await
+    }
+
+    async fn apply_within(&self, mut change: Change<'_>, document: Document, options: ApplyOptions) -> Result<Applied> {
         let named_connections: Vec<String> = document.connections.keys().cloned().collect();
         let named_policies: Vec<String> = document.policies.keys().cloned().collect();
         let mut applier = Applier::new(&mut change, document.environment.as_deref()).await?;
@@ -120,6 +139,20 @@ impl Gatehouse {
         environment: EnvironmentId,
     ) -> Result<Vec<String>> {
         Ok(overrides(&*self.authorize(caller, organization, Right::ReadConfiguration).await?, environment))
+    }
+}
+
+fn require_as_seen(snapshot: &Snapshot, document: &Document, seen: Option<(PolicyId, i32)>) -> Result<()> {
+    let here = snapshot.environment(document.environment.as_deref())?.id;
+    let everywhere = document.organization_policies.iter().flat_map(IndexMap::keys).map(|name| (None, name));
+    let mut named = document.policies.keys().map(|name| (Some(here), name)).chain(everywhere);
+    let stored = named.find_map(|(environment, name)| find_named::<Policy>(snapshot, environment, name));
+    match seen {
+        _ if seen == stored.map(|policy| (policy.row.id, policy.row.version)) => Ok(()),
+        None => Err(Error::invalid("name", "another policy has this name")),
+        Some(_) => Err(Error::Conflict(
+            "someone has changed this policy since you opened it. Copy your text, and open it again".into(),
+        )),
     }
 }
 

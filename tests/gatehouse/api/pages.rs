@@ -416,6 +416,28 @@ async fn an_organization_starts_with_dev_in_the_dashboard_and_empty_in_the_api()
     assert!(admin.list(&format!("/orgs/{globex}/environments")).await.is_empty());
 }
 
+#[tokio::test]
+async fn of_two_saves_from_the_same_version_of_a_policy_one_is_refused() {
+    let house = TestHouse::empty().await;
+    let admin = house.admin();
+    let browser = Browser::signed_in(&house, &admin).await;
+    let save_twice = async |address: &str, fields: &str, tools: [&str; 2]| {
+        let form =
+            |tool: &str| format!("do=policy.edit&{fields}&source=deny:+[{tool}]&form_token={}", browser.form_token);
+        let [one, other] = tools.map(form);
+        let (one, other) =
+            tokio::join!(browser.send(Method::POST, address, &one), browser.send(Method::POST, address, &other));
+        let (saved, refused) = if one.status == 303 { (one, other) } else { (other, one) };
+        assert_eq!([saved.status, refused.status], [303, 422]);
+        refused.body
+    };
+
+    assert_contains(&save_twice("/policies?new=policy", "name=limits", ["a", "b"]).await, "policy has this name");
+    let open = format!("/policies?open={}", admin.id_of("/policies", "limits").await);
+    assert_contains(&save_twice(&open, "version=1", ["c", "d"]).await, "changed this policy since you opened it");
+    assert_eq!(admin.named("/policies", "limits").await["version"], 2);
+}
+
 fn leads_to_sign_in(reply: &Reply) -> bool {
     reply.header("location").is_some_and(|address| address.starts_with("/sign-in"))
 }

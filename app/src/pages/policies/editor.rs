@@ -31,20 +31,6 @@ pub async fn act(visit: &Visit) -> Acted {
         Some(old) => old.environment.as_ref().map(|environment| environment.id),
         None => (!sent.has("everywhere")).then_some(visit.environment()?.id.0),
     };
-    let namesake = async || {
-        let mut policies = visit.in_organization::<Policy>().await?.into_iter();
-        Result::<_>::Ok(policies.find(|it| it.name == name && it.environment.as_ref().map(|it| it.id) == environment))
-    };
-    // `apply` replaces what it finds, and the person has seen only the version that the form was made from.
-    match &old {
-        None if namesake().await?.is_some() => return Err(Error::invalid("name", "another policy has this name")),
-        Some(old) if visit.button().is_empty() && sent.number("version")? != Some(old.version) => {
-            return Err(Error::Conflict(
-                "someone has changed this policy since you opened it. Copy your text, and open it again".into(),
-            ));
-        }
-        _ => {}
-    }
     let (policies, here) = ([(name.clone(), spec)].into_iter().collect(), visit.document()?);
     let (section, document) = match environment {
         Some(id) => ("policies", Document { environment: Some(id.to_string()), policies, ..here }),
@@ -61,8 +47,12 @@ pub async fn act(visit: &Visit) -> Acted {
         return Next::below(replay::run(visit, document).await.map_err(in_source)?);
     }
     let options = ApplyOptions { dry_run: visit.button() == "check", ..ApplyOptions::default() };
-    let applied = visit.house.apply(&visit.caller, document, options).await.map_err(in_source)?;
-    match namesake().await? {
+    // A check replaces nothing, so any version will do for it.
+    let version = sent.number::<i32>("version")?.unwrap_or_default();
+    let seen = old.map(|old| (old.id, if options.dry_run { old.version } else { version }));
+    let applied = visit.house.apply_edited_policy(&visit.caller, document, seen, options).await.map_err(in_source)?;
+    let stored = visit.in_organization::<Policy>().await?;
+    match stored.iter().find(|it| it.name == name && it.environment.as_ref().map(|it| it.id) == environment) {
         Some(policy) if !options.dry_run => visit.saved(policy.id),
         _ => Next::below(changes(applied, true)),
     }
