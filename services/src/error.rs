@@ -17,7 +17,7 @@ pub enum Error {
     #[error("the token lacks the scope {0}")]
     InsufficientScope(crate::access::TokenScope),
     #[error("{0}")]
-    NotFound(String),
+    NotFound(Missing),
     /// `field` is a path into what the caller sent, such as `policies.writer.rules[0].when`.
     #[error("{field}: {message}")]
     Invalid { field: String, message: String },
@@ -37,6 +37,20 @@ pub enum Error {
     Internal(#[source] Arc<dyn std::error::Error + Send + Sync>),
 }
 
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Missing {
+    /// What was looked for, such as a `Resource::KIND`.
+    pub kind: Option<&'static str>,
+    pub message: String,
+}
+
+impl From<&str> for Missing {
+    fn from(message: &str) -> Self {
+        Self { kind: None, message: message.into() }
+    }
+}
+
 impl Error {
     pub fn invalid(field: impl Into<String>, message: impl ToString) -> Self {
         Self::Invalid { field: field.into(), message: message.to_string() }
@@ -46,8 +60,12 @@ impl Error {
         Self::Internal(cause.into().into())
     }
 
-    pub(crate) fn not_found(kind: &str, name: impl std::fmt::Display) -> Self {
-        Self::NotFound(format!("there is no {kind} \"{name}\""))
+    pub(crate) fn not_found(kind: &'static str, name: impl std::fmt::Display) -> Self {
+        Self::NotFound(Missing { kind: Some(kind), message: format!("there is no {kind} \"{name}\"") })
+    }
+
+    pub fn is_expired_token(&self) -> bool {
+        matches!(self, Self::Unauthenticated(why) if why == crate::access::EXPIRED)
     }
 
     /// Puts the path of the enclosing object before the field at fault.

@@ -40,6 +40,6 @@ pub mod time;
 mod upstream;
 mod webhook;
 
-pub use error::{Error, Result};
+pub use error::{Error, Missing, Result};
 pub use installation::Gatehouse;
 pub use upstream::tls_provider;

@@ -21,7 +21,7 @@ use crate::policies::Policies;
 use crate::resource::Named;
 use crate::safeguards::Safeguards;
 use crate::time::Time;
-use crate::{Error, Gatehouse, Result};
+use crate::{Error, Gatehouse, Missing, Result};
 
 /// Ids are time-ordered, so each map runs from the oldest to the newest.
 pub struct Snapshot {
@@ -222,7 +222,10 @@ impl Snapshot {
             |row: &&environment::Model| wanted.is_none_or(|wanted| row.name == wanted || wanted.parse() == Ok(row.id));
         self.environments.values().find(is_wanted).ok_or_else(|| match wanted {
             Some(wanted) => Error::not_found("environment", wanted),
-            None => Error::NotFound("the organization has no environment yet".into()),
+            None => Error::NotFound(Missing {
+                kind: Some("environment"),
+                message: "the organization has no environment yet".into(),
+            }),
         })
     }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::TryStreamExt;
+use gatehouse_services::access::FOREIGN_TENANT;
 use reqwest::{Method, RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
@@ -141,7 +142,7 @@ impl Client {
             .await
             .map_err(|_| anyhow!("{} answered HTTP {status}, and not as Gatehouse does", self.url))?;
         let message = match body.text("error") {
-            message if message.starts_with("X-Tenant-ID") => {
+            message if message == FOREIGN_TENANT => {
                 format!("there is no organization \"{}\"", self.organization.as_deref().unwrap_or_default())
             }
             message => message,

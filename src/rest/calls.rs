@@ -136,7 +136,7 @@ pub async fn run(Asked { house, caller, path_organization, id, .. }: Asked) -> R
             found => return Ok(Json(found?)),
         }
     }
-    Err(Error::NotFound(format!("there is no run \"{id}\"")).into())
+    Err(Error::NotFound(format!("there is no run \"{id}\"").as_str().into()).into())
 }
 
 pub async fn steps(asked: Asked, pages: Pages) -> Result<Bare<RunStep>> {

@@ -14,7 +14,7 @@ pub struct ApiError {
     pub status: StatusCode,
     pub code: &'static str,
     pub message: String,
-    cause: Option<Box<Error>>,
+    pub(super) cause: Option<Box<Error>>,
 }
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -76,9 +76,7 @@ impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         error.log_cause();
         let (status, code) = match &error {
-            Error::Unauthenticated(message) if message.ends_with("has expired") => {
-                (StatusCode::UNAUTHORIZED, "expired_token")
-            }
+            Error::Unauthenticated(_) if error.is_expired_token() => (StatusCode::UNAUTHORIZED, "expired_token"),
             Error::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, "invalid_token"),
             Error::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Error::Refused { code, .. } => (StatusCode::FORBIDDEN, *code),

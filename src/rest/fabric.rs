@@ -7,11 +7,12 @@ use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use gatehouse_services::access::TokenScope;
+use gatehouse_services::access::{Environment, TokenScope};
 use gatehouse_services::catalog::{OfferKind, prompt_schema};
 use gatehouse_services::gate::{Action, Call, CallReport, Outcome, Place, RefusalCode, Requester};
 use gatehouse_services::json::Object;
 use gatehouse_services::protocol::{Revision, code};
+use gatehouse_services::resource::Resource;
 use gatehouse_services::{Error, Gatehouse};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -300,10 +301,10 @@ impl<E: Into<ApiError>> From<E> for FabricError {
 impl IntoResponse for FabricError {
     fn into_response(self) -> Response {
         let Self(error) = self;
-        let code = match error.code {
-            "not_found" if error.message.contains("environment") => "environment_not_found",
-            "not_found" => "organization_not_found",
-            code => code,
+        let code = match error.cause.as_deref() {
+            Some(Error::NotFound(missing)) if missing.kind == Some(Environment::KIND) => "environment_not_found",
+            Some(Error::NotFound(_)) => "organization_not_found",
+            _ => error.code,
         };
         error.respond_with(error.body(detail(code, &error.message)))
     }

@@ -15,6 +15,8 @@ use crate::snapshot::Snapshot;
 use crate::{Error, Gatehouse, Result};
 
 const MAX_CLAIM_CHARS: usize = 100;
+/// Its code is `forbidden`, like that of a missing right, so the command line knows it by these words.
+pub const FOREIGN_TENANT: &str = "X-Tenant-ID does not match the credential";
 
 /// Only a credential makes one. Roles are looked up at each use, so a caller holds nothing that can go stale.
 #[derive(Clone)]
@@ -91,7 +93,7 @@ impl Gatehouse {
         }
         if claims.tenant.is_some() {
             caller.only = Some(self.find_organization(&caller, claims.tenant).await.map_err(|error| match error {
-                Error::NotFound(_) => Error::Forbidden("X-Tenant-ID does not match the credential".into()),
+                Error::NotFound(_) => Error::Forbidden(FOREIGN_TENANT.into()),
                 other => other,
             })?);
         }

@@ -20,7 +20,7 @@ pub use accounts::{Account, AccountInput, Registration, SignedIn, User};
 pub use agents::{Agent, AgentInput, AgentMode};
 pub(crate) use agents::{AgentProfile, LiveAgent};
 pub(crate) use bearer::{Access, Bearer, EXPIRED, Tokens, VerifiedToken};
-pub use caller::{Caller, Claims};
+pub use caller::{Caller, Claims, FOREIGN_TENANT};
 pub(crate) use caller::{CredentialId, Identity};
 pub(crate) use environments::FIRST_ENVIRONMENT;
 pub use environments::{Environment, EnvironmentInput, Stage};

@@ -140,7 +140,7 @@ impl Gatehouse {
             triggered.duplicate &= !is_new;
         }
         if triggered.runs.is_empty() {
-            Err(Error::NotFound(format!("no plan's latest version listens to {source}")))
+            Err(Error::NotFound(format!("no plan's latest version listens to {source}").as_str().into()))
         } else {
             Ok(triggered)
         }
