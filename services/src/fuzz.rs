@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::audit::{Link, Trust, Verifier, excerpt};
+use crate::files;
 use crate::ids::RuleId;
 use crate::json::{self, Object};
 use crate::plan::Plan;
@@ -18,7 +19,6 @@ use crate::policy::{Arguments, Rule, StepWhen};
 use crate::protocol::{headers, uri};
 use crate::safeguards::{ScreeningMode, screen};
 use crate::secrets::Redactor;
-use crate::{files, plans};
 
 /// Between the spaces, what the grammars give a meaning to, and what has tripped other parsers.
 const PIECES: &str = "{ } [ ] ( ) \" ' \\ \\\" \\\\ \\u \\ud83d \\u0000 , : . * ** ? ! - --- # ## & | && || == < > % %2e / // .. \
@@ -67,7 +67,7 @@ fn messages() {
         let (joined, is_deep) = (json::tokens(text).collect::<String>(), json::is_deeper_than(text, 3));
         let Ok(raw) = serde_json::from_str::<&RawValue>(text) else { return };
         let (arguments, redacted) = (Arguments::parse(raw), redactor.json(text));
-        _ = (screen(text, ScreeningMode::Flag), plans::read_data(text));
+        _ = (screen(text, ScreeningMode::Flag), json::read_data(text));
         let Ok(value) = serde_json::from_str::<Value>(text) else { return };
         let read = |text: &str| serde_json::from_str::<Value>(text).unwrap();
         for same in [joined.as_str(), &json::spell_out_invisible(&joined), &json::on_one_line(text.into())] {

@@ -6,7 +6,10 @@ use std::fmt;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
+
+use crate::policy::survives_parsing;
 
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 pub const MAX_DEPTH: usize = 128;
@@ -110,6 +113,22 @@ pub fn text(value: &impl Serialize) -> String {
 /// Null for the one object that serde_json refuses: one that begins with its private marker.
 pub fn raw(value: &impl Serialize) -> Box<RawValue> {
     serde_json::value::to_raw_value(value).unwrap_or_default()
+}
+
+/// For conditions and schemas, which need a `Value`. A number that it would round, such as a 20-digit id, becomes a
+/// string of its digits.
+pub fn read_data(text: &str) -> serde_json::Result<Value> {
+    let is_too_long = |token: &str| {
+        token.starts_with(|first: char| first == '-' || first.is_ascii_digit()) && !survives_parsing(token)
+    };
+    let whole = serde_json::from_str::<&RawValue>(text)?.get();
+    let kept =
+        tokens(whole).map(|token| if is_too_long(token) { Cow::Owned(format!("\"{token}\"")) } else { token.into() });
+    serde_json::from_str(&kept.collect::<String>())
+}
+
+pub(crate) fn deserialize_data<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+    read_data(Box::<RawValue>::deserialize(deserializer)?.get()).map_err(serde::de::Error::custom)
 }
 
 pub fn empty_object() -> &'static RawValue {

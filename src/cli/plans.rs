@@ -56,7 +56,7 @@ impl Command {
                 } else {
                     input
                 };
-                let input = gatehouse_services::plans::read_data(input.as_deref().unwrap_or("{}"))
+                let input = gatehouse_services::json::read_data(input.as_deref().unwrap_or("{}"))
                     .context("the event's data is not JSON")?;
                 let client = client().await?;
                 let id = client

@@ -2,8 +2,9 @@
 
 use gatehouse_services::Error;
 use gatehouse_services::access::Right;
+use gatehouse_services::json::read_data;
 use gatehouse_services::plan::Problem;
-use gatehouse_services::plans::{Checked, Hook, PlanRunInput, PlanSource, PlanVersion, read_data};
+use gatehouse_services::plans::{Checked, Hook, PlanRunInput, PlanSource, PlanVersion};
 use leptos::prelude::*;
 
 use crate::components::*;

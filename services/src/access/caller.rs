@@ -6,7 +6,7 @@ use sea_orm::EntityTrait;
 use uuid::Uuid;
 
 use super::keys::{KEY_PREFIX, find_key};
-use super::{Bearer, Right, Role, VerifiedToken};
+use super::{Bearer, Right, Role, StepIdentity, VerifiedToken};
 use crate::audit::Party;
 use crate::database::rows::{api_key, user};
 use crate::ids::{AgentId, KeyId, OrganizationId, TokenId, UserId};
@@ -39,7 +39,7 @@ pub struct Caller {
 pub(crate) enum Identity {
     Agent(Arc<VerifiedToken>),
     /// Only the engine that runs its plan makes one.
-    Step(Arc<crate::plans::StepIdentity>),
+    Step(Arc<StepIdentity>),
     User {
         id: UserId,
         email: Arc<str>,

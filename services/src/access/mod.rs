@@ -14,6 +14,7 @@ mod organizations;
 mod passwords;
 mod rights;
 mod sessions;
+mod steps;
 mod tokens;
 
 pub use accounts::{Account, AccountInput, Registration, SignedIn, User};
@@ -35,6 +36,7 @@ pub use organizations::{Organization, OrganizationInput};
 pub(crate) use passwords::Passwords;
 pub use rights::{Right, Role};
 pub use sessions::{SessionStore, SessionUser};
+pub(crate) use steps::StepIdentity;
 pub use tokens::{IssuedToken, TokenInfo, TokenInput, TokenScope};
 
 /// A credential leaves in one reply, the one that issues it.

@@ -8,8 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{Refusal, RefusalCode};
 use crate::audit::{Payload, action};
-use crate::json::{self, Object};
-use crate::plans::read_data;
+use crate::json::{self, Object, read_data};
 use crate::safeguards::{Finding, ScreeningMode, screen};
 use crate::secrets::Redactor;
 use crate::upstream::{Answer, Failure};

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::Limits;
-use crate::access::{Caller, Identity, LiveAgent, Right, TokenScope};
+use crate::access::{Caller, Identity, LiveAgent, Right, StepIdentity, TokenScope};
 use crate::audit::Party;
 use crate::ids::{AgentId, EnvironmentId, OrganizationId, RunId};
-use crate::plans::StepIdentity;
 use crate::policy::Principal;
 use crate::resource::Named;
 use crate::snapshot::Snapshot;

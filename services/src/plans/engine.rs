@@ -9,7 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::progress::{Ending, Progress, StepProgress, Used};
 use super::store::{CallState, Claim};
-use super::{LivePlan, PlanStatus, Report, StepIdentity};
+use super::{LivePlan, PlanStatus, Report};
+use crate::access::StepIdentity;
 use crate::audit::{Entry, Party, Payload, Recorded};
 use crate::catalog::Connection;
 use crate::database::AsJson;

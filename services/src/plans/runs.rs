@@ -89,7 +89,7 @@ pub struct PlanRunInput {
     /// A name or id; the first by default.
     pub environment: Option<String>,
     /// The event's `data`.
-    #[serde(default, deserialize_with = "super::data::deserialize")]
+    #[serde(default, deserialize_with = "json::deserialize_data")]
     pub input: Value,
 }
 

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::StepIdentity;
 use super::engine::{Engine, Pause};
 use super::progress::{Ending, Used};
 use super::store::CallState;
+use crate::access::StepIdentity;
 use crate::catalog::OfferKind;
 use crate::costs::{Money, Spend};
 use crate::gate::{Call, Outcome, Refusal, RefusalCode, Requester};

@@ -115,7 +115,7 @@ impl Gatehouse {
         let (row, source, secret) = opened.ok_or_else(|| Error::not_found("hook", hook))?;
         let signature = delivery.verify(&secret)?;
         let text = str::from_utf8(delivery.body).map_err(|_| Error::invalid("body", "is not UTF-8"))?;
-        let body = super::read_data(text.trim_start_matches('\u{feff}'))
+        let body = crate::json::read_data(text.trim_start_matches('\u{feff}'))
             .map_err(|cause| Error::invalid("body", format!("is not JSON: {cause}")))?;
         // A CloudEvent's id is unique only within its source.
         let own_id = body.get("specversion").and(body.get("id")).map(|id| json!([body.get("source"), id]).to_string());

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::LivePlan;
 use crate::audit::Party;
 use crate::catalog::LiveTool;
 use crate::ids::RunId;
 use crate::plan::{Grant, Step};
+use crate::plans::LivePlan;
 use crate::policy::Terms;
 use crate::snapshot::Snapshot;
 
