@@ -6,7 +6,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use gatehouse_services::Error;
-use gatehouse_services::access::Agent;
+use gatehouse_services::access::{Agent, Record};
 use gatehouse_services::audit::{Run, RunDetail, RunFilter, RunStatus, RunStep};
 use gatehouse_services::catalog::Tool;
 use gatehouse_services::gate::{Call, CallReport, Explanation, Outcome, Place, RefusalCode};
@@ -125,18 +125,9 @@ pub async fn runs(asked: Asked, Query(filter): Query<RunFilter>, pages: Pages) -
     Ok(pages.paged(asked.house.runs(&asked.caller, asked.organization().await?, filter, pages.paging).await?))
 }
 
-pub async fn run(Asked { house, caller, path_organization, id, .. }: Asked) -> Result<Json<RunDetail>> {
-    let organizations = match path_organization {
-        Some(organization) => vec![organization],
-        None => house.organization_ids(&caller).await?,
-    };
-    for organization in organizations {
-        match house.run_detail(&caller, organization, id.into()).await {
-            Err(Error::NotFound(_)) => {}
-            found => return Ok(Json(found?)),
-        }
-    }
-    Err(Error::NotFound(format!("there is no run \"{id}\"").as_str().into()).into())
+pub async fn run(asked: Asked) -> Result<Json<RunDetail>> {
+    let organization = asked.organization_of_record(Record::Run(asked.id.into())).await?;
+    Ok(Json(asked.house.run_detail(&asked.caller, organization, asked.id.into()).await?))
 }
 
 pub async fn steps(asked: Asked, pages: Pages) -> Result<Bare<RunStep>> {

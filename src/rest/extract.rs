@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
-use gatehouse_services::access::Caller;
+use gatehouse_services::access::{Caller, Record};
 use gatehouse_services::ids::OrganizationId;
 use gatehouse_services::json::{self, Object};
 use gatehouse_services::paging::Paging;
@@ -49,6 +49,14 @@ impl Asked {
         match self.path_organization {
             Some(organization) => Ok(organization),
             None => Ok(self.house.owner_of::<R>(&self.caller, self.id).await?),
+        }
+    }
+
+    /// The path's, or else the one that holds the record.
+    pub async fn organization_of_record(&self, record: Record) -> Result<OrganizationId> {
+        match self.path_organization {
+            Some(organization) => Ok(organization),
+            None => Ok(self.house.owner_of_record(&self.caller, record).await?),
         }
     }
 }

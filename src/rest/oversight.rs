@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, NoContent, Response};
 use futures_util::TryStreamExt;
-use gatehouse_services::access::Agent;
+use gatehouse_services::access::{Agent, Record};
 use gatehouse_services::approvals::{Approval, ApprovalFilter, Ruling};
 use gatehouse_services::catalog::{Acceptance, Connection, Tool, ToolDiff};
 use gatehouse_services::configuration::{ReplayLine, ReplayOptions};
@@ -44,7 +44,7 @@ pub async fn execute(asked: Asked) -> Result<Resumed> {
 }
 
 async fn owner(asked: &Asked) -> Result<OrganizationId> {
-    Ok(asked.house.owner_of_approval(&asked.caller, asked.id.into()).await?)
+    asked.organization_of_record(Record::Approval(asked.id.into())).await
 }
 
 pub struct Resumed(CallReport);

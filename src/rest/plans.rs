@@ -7,6 +7,7 @@ use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use axum::http::HeaderMap;
 use gatehouse_services::Error;
 use gatehouse_services::Gatehouse;
+use gatehouse_services::access::Record;
 use gatehouse_services::assistant::{AgentAnswer, AgentRequest};
 use gatehouse_services::gate::Place;
 use gatehouse_services::ids::OrganizationId;
@@ -52,10 +53,7 @@ pub async fn runs(asked: Asked, Query(filter): Query<PlanRunFilter>, pages: Page
 }
 
 async fn organization_of_run(asked: &Asked) -> Result<OrganizationId> {
-    match asked.path_organization {
-        Some(organization) => Ok(organization),
-        None => Ok(asked.house.owner_of_plan_run(&asked.caller, asked.id.into()).await?),
-    }
+    asked.organization_of_record(Record::PlanRun(asked.id.into())).await
 }
 
 pub async fn run(asked: Asked) -> Result<Json<PlanRun>> {

@@ -2,6 +2,7 @@
 
 use axum::extract::Path;
 use axum::response::{IntoResponse, Redirect};
+use gatehouse_services::access::Record;
 use gatehouse_services::approvals::ApprovalStatus::*;
 use gatehouse_services::approvals::{Approval, ApprovalFilter, Ruling};
 use gatehouse_services::paging::Paging;
@@ -26,7 +27,7 @@ const COLUMNS: &[Column] = &[
 /// A link names only the request, so this finds its place.
 pub async fn open(Frame { house, caller, .. }: Frame, Path(id): Path<String>) -> Result {
     let id = id.parse().map_err(|_| PageError::not_found("there is no such request"))?;
-    let request = house.approval(&caller, house.owner_of_approval(&caller, id).await?, id).await?;
+    let request = house.approval(&caller, house.owner_of_record(&caller, Record::Approval(id)).await?, id).await?;
     let place = Href::to(Destination::Approvals.path()).with("org", &request.organization.name);
     let environment = Some(&request.environment.name).filter(|name| !name.is_empty());
     Ok(Redirect::from(place.maybe("env", environment).with("open", id)).into_response())

@@ -74,11 +74,6 @@ impl Gatehouse {
         })
     }
 
-    pub async fn organization_ids(&self, caller: &Caller) -> Result<Vec<OrganizationId>> {
-        let own = self.snapshots_open_to(caller, Right::ReadConfiguration).await?;
-        Ok(own.iter().map(|snapshot| snapshot.id()).collect())
-    }
-
     pub async fn organization(&self, caller: &Caller, id: OrganizationId) -> Result<Organization> {
         Ok(Organization::of(&*self.authorize(caller, id, Right::ReadConfiguration).await?, caller))
     }

@@ -133,16 +133,6 @@ impl Gatehouse {
         })
     }
 
-    /// The caller's organization that holds the request, for routes that name none.
-    pub async fn owner_of_approval(&self, caller: &Caller, id: ApprovalId) -> Result<OrganizationId> {
-        let unknown = || Error::not_found("approval request", id);
-        let row = Entity::find_by_id(id).one(&self.database.reader).await?.ok_or_else(unknown)?;
-        match self.snapshot_of_member(caller, row.organization_id).await {
-            Err(Error::NotFound(_)) => Err(unknown()),
-            found => found.map(|snapshot| snapshot.id()),
-        }
-    }
-
     pub(crate) fn approval_url(&self, id: ApprovalId) -> String {
         format!("{}/approvals/{id}", self.settings.public_url)
     }

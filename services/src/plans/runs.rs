@@ -304,16 +304,6 @@ impl Gatehouse {
         Ok(page.with(|rows| rows.into_iter().map(|row| row.view(&snapshot)).collect()))
     }
 
-    /// The caller's organization that holds the run, for routes that name none.
-    pub async fn owner_of_plan_run(&self, caller: &Caller, id: RunId) -> Result<OrganizationId> {
-        let owner = Entity::find_by_id(id).select_only().column(Column::OrganizationId).into_tuple();
-        match owner.one(&self.database.reader).await? {
-            Some(owner) if self.snapshot_of_member(caller, owner).await.is_ok() => Ok(owner),
-            // Which then refuses it as it would any unknown id.
-            _ => self.default_organization(caller).await,
-        }
-    }
-
     pub async fn plan_run(&self, caller: &Caller, organization: OrganizationId, id: RunId) -> Result<PlanRun> {
         let snapshot = self.authorize(caller, organization, Right::ReadRuns).await?;
         let row = self.run_row(organization, id).await?;

@@ -86,6 +86,22 @@ async fn every_route_admits_exactly_those_it_should_and_records_each_change() {
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
+#[tokio::test]
+async fn another_organizations_run_or_request_is_refused_as_an_unknown_one_is() {
+    let world = World::new().await;
+    let house = &world.house;
+    let token = house.cli(&["agent", "token", "bot", "--org", "globex"]).await.ok();
+    let key = house.enrol("globex", "stranger@globex.test", "admin").await;
+
+    for stranger in [house.rest(&token), house.rest(&key)] {
+        for (path, collection) in [("/runs", "runs"), ("/plan-runs", "plan-runs"), ("//v1/approvals", "approvals")] {
+            let refusal =
+                async |id: &str| stranger.get(&format!("{path}/{id}")).await.expect(404).to_string().replace(id, "ID");
+            assert_eq!(refusal(&world.ids[collection]).await, refusal(NO_SUCH_ID).await);
+        }
+    }
+}
+
 /// The status with which this caller must be turned away, if any.
 fn refusal(case: &Case, caller: &str) -> Option<u16> {
     let least = case.who.trim_end_matches(",agent");
