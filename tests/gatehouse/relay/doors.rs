@@ -75,3 +75,11 @@ async fn the_fabric_routes_serve_resources_and_prompts_through_the_gate() {
     assert_eq!(invoke("nothing", json!({})).await.expect(404)["detail"]["error"], "prompt_not_found");
     assert_eq!(house.outcomes().await.join(" "), "succeeded succeeded denied denied succeeded denied denied");
 }
+
+#[tokio::test]
+async fn the_list_of_connections_names_the_transport_that_was_found() {
+    let (house, crm) = (TestHouse::empty().await, Fixture::start(Transport::Sse, Era::Legacy).await);
+    house.apply(&json!({"connections": {"crm": crm.spec()}}).to_string()).await;
+
+    assert_eq!(house.cli(&["connection", "list", "--json"]).await.json()[0]["transport"], "sse");
+}
