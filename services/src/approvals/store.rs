@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sea_orm::{
-    ColumnTrait, ConnectionTrait, DatabaseTransaction, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder,
+    ColumnTrait, Condition, ConnectionTrait, DatabaseTransaction, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder,
     QuerySelect, QueryTrait, Set, UpdateMany,
 };
 use secrecy::{ExposeSecret, SecretString};
@@ -16,6 +16,7 @@ use uuid::Uuid;
 use super::ApprovalStatus;
 use super::request::OUTCOME_KEPT_FOR;
 use crate::audit::{Companion, Entry, Payload, Recorded, action};
+use crate::database::Batches;
 use crate::database::rows::approval::{ActiveModel, Column, Entity, Model};
 use crate::database::rows::approval_content;
 use crate::ids::{ApprovalId, OrganizationId, RunId};
@@ -24,7 +25,7 @@ use crate::time::Time;
 use crate::{Error, Gatehouse, Result, database};
 
 pub const MAX_PENDING: u64 = 50;
-const ROWS_AT_ONCE: usize = 1000;
+const ROWS_AT_ONCE: u64 = 1000;
 /// Another replica's changes are not announced.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
@@ -211,30 +212,25 @@ impl Gatehouse {
         let overdue = Entity::find()
             .filter(Column::Status.is_in(ApprovalStatus::UNUSED))
             .filter(Column::ExpiresAt.lte(Time::now()));
-        let expiries =
-            overdue.limit(ROWS_AT_ONCE as u64).all(&self.database.reader).await?.into_iter().map(async |row| {
-                let entry = row.entry("system", action::APPROVAL_EXPIRE, Payload::new());
-                self.change_request(
-                    &row,
-                    entry,
-                    row.transition(&ApprovalStatus::UNUSED, ApprovalStatus::Expired.as_change(), None),
-                )
-                .await
-            });
+        let expiries = overdue.limit(ROWS_AT_ONCE).all(&self.database.reader).await?.into_iter().map(async |row| {
+            let entry = row.entry("system", action::APPROVAL_EXPIRE, Payload::new());
+            self.change_request(
+                &row,
+                entry,
+                row.transition(&ApprovalStatus::UNUSED, ApprovalStatus::Expired.as_change(), None),
+            )
+            .await
+        });
         futures_util::future::try_join_all(expiries).await.map(drop)
     }
 
     pub(crate) async fn forget_old_outcomes(&self) -> Result<()> {
-        // Found on a reader, because calls wait for whatever the writer does.
-        let kept = approval_content::Entity::find()
-            .filter(approval_content::Column::Outcome.is_not_null())
-            .select_only()
-            .column(approval_content::Column::Id);
-        let kept = kept.into_tuple::<ApprovalId>().all(&self.database.reader).await?;
-        for ids in kept.chunks(ROWS_AT_ONCE) {
+        let has_outcome = Condition::all().add(approval_content::Column::Outcome.is_not_null());
+        let mut kept = Batches::<approval_content::Entity>::new(approval_content::Column::Id, has_outcome);
+        while let Some(ids) = kept.next(&self.database).await? {
             // A little longer than repeats may come for it.
             let old = Entity::find()
-                .filter(Column::Id.is_in(ids.to_vec()))
+                .filter(Column::Id.is_in(ids))
                 .filter(Column::UpdatedAt.lt(Time::now().before(2 * OUTCOME_KEPT_FOR)))
                 .select_only()
                 .column(Column::Id);
@@ -265,8 +261,8 @@ impl Gatehouse {
     /// With their exact arguments.
     pub(crate) async fn forget_requests_ended_before(&self, moment: Time) -> Result<()> {
         let open = ApprovalStatus::UNUSED.into_iter().chain([ApprovalStatus::Executing]);
-        let ended = Entity::delete_many().filter(Column::Status.is_not_in(open)).filter(Column::UpdatedAt.lt(moment));
-        Ok(ended.exec(&self.database.writer).await.map(drop)?)
+        let ended = Condition::all().add(Column::Status.is_not_in(open)).add(Column::UpdatedAt.lt(moment));
+        Batches::<Entity>::new(Column::Id, ended).delete(&self.database).await
     }
 }
 

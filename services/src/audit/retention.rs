@@ -46,7 +46,7 @@ impl Gatehouse {
             }
         }
         let moment = now.before(retention.max(SHORTEST_LIFE_OF_COPIES));
-        self.forget_runs_ended_before(moment).await?;
+        self.forget_ended_runs(moment).await?;
         self.forget_requests_ended_before(moment).await
     }
 

@@ -1,6 +1,7 @@
 //! The database handles and the tables' rows. Both are private to this crate, so no door can go round it.
 
 mod as_json;
+mod batches;
 mod copy;
 mod direct;
 pub mod rows;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use as_json::AsJson;
+pub use batches::Batches;
 pub use copy::{copy_into_file, copy_tables};
 use direct::Direct;
 pub use direct::{DirectTransaction, Row, WritingTurn};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use sea_orm::sea_query::{Expr, OnConflict};
 use sea_orm::{
-    ColumnTrait, DatabaseTransaction, DeriveActiveEnum, EntityTrait, EnumIter, IntoActiveModel, Iterable, QueryFilter,
-    QuerySelect, QueryTrait, Set,
+    ColumnTrait, Condition, DatabaseTransaction, DeriveActiveEnum, EntityTrait, EnumIter, IntoActiveModel, Iterable,
+    QueryFilter, QuerySelect, QueryTrait, Set,
 };
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
@@ -19,8 +19,8 @@ use super::store::{RunUpdate, owner};
 use crate::access::{Caller, Right};
 use crate::audit::{Companion, Entry, Party, Payload, Recorded, RunStep, Usage};
 use crate::costs::Spend;
-use crate::database::AsJson;
 use crate::database::rows::plan_run::{ActiveModel, Column, Entity, Model};
+use crate::database::{AsJson, Batches};
 use crate::ids::{ApprovalId, EnvironmentId, OrganizationId, PlanVersionId, RunId};
 use crate::paging::{Page, Paging};
 use crate::resource::Named;
@@ -265,7 +265,7 @@ impl Gatehouse {
             self.workers.wake.notify_one();
             return Ok((id, true));
         }
-        let same = sea_orm::Condition::any()
+        let same = Condition::any()
             .add_option(delivery_key.map(|key| Column::DeliveryKey.eq(key)))
             .add_option(signature_key.map(|key| Column::SignatureKey.eq(key)));
         let earlier = Entity::find()
@@ -358,6 +358,11 @@ impl Gatehouse {
             .one(&self.database.reader)
             .await?
             .ok_or_else(|| Error::not_found("run", id))
+    }
+
+    pub(crate) async fn forget_ended_runs(&self, before: Time) -> Result<()> {
+        let ended = Condition::all().add(Column::Status.is_not_in(PlanStatus::OPEN)).add(Column::UpdatedAt.lt(before));
+        Batches::<Entity>::new(Column::Id, ended).delete(&self.database).await
     }
 }
 

@@ -53,6 +53,39 @@ async fn retention_deletes_ended_requests_and_runs_and_keeps_open_ones() {
 }
 
 #[tokio::test]
+async fn retention_deletes_a_long_history_in_batches() {
+    let of_runs = "environment_id, name, plan_version_id, cause, status, report, sealed_progress";
+    let of_requests = "environment_id, run_id, caller_id, fingerprint, request, status, expires_at, verdict";
+    let early_id = if is_postgres() { "lpad(to_hex(n), 32, '0')::uuid" } else { "unhex(printf('%032x', n))" };
+    for (table, same) in [("plan_runs", of_runs), ("approvals", of_requests)] {
+        let crm = Fixture::http().await;
+        let mut house = TestHouse::serving(&crm).await;
+        house.admin().post("/plans", plan_calling("echo", "required")).await.expect(201);
+        let run = start_run(&house.admin()).await;
+        house.until_run_is(&run, "awaiting_approval").await;
+        house.admin().post(&format!("/plan-runs/{run}/cancel"), "{}").await.expect(200);
+        house.stop().await;
+        // The last row cannot be deleted, so one statement for all would delete none.
+        house
+            .sql(&format!(
+                "CREATE TABLE obstacle (id uuid REFERENCES {table} (id));
+                INSERT INTO obstacle SELECT id FROM {table};
+                WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < 1000)
+                INSERT INTO {table} (id, created_at, updated_at, organization_id, {same})
+                SELECT {early_id}, 0, 0, organization_id, {same} FROM copies, {table};
+                UPDATE {table} SET updated_at = 0"
+            ))
+            .await;
+
+        house.env.insert("GATEHOUSE_RETENTION".into(), "30d".into());
+        house.start().await;
+
+        let all = format!("SELECT 1 FROM {table}");
+        until("the earlier batches are gone", async || house.rows(&all).await.len() < 500).await;
+    }
+}
+
+#[tokio::test]
 async fn a_retention_that_could_be_misread_stops_the_start() {
     let house = TestHouse::builder().prepare().await;
     for retention in ["6m", "90", "0d", "-1d", "1y"] {
