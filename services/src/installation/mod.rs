@@ -46,6 +46,8 @@ pub struct Gatehouse {
     pub(crate) me: Weak<Self>,
     pub(crate) database: Database,
     pub(crate) vault: ArcSwap<Vault>,
+    /// Held while the master key is being rotated. It lists the replaced vaults that may still be in use.
+    rotating: tokio::sync::Mutex<Vec<Weak<Vault>>>,
     pub(crate) keys: Arc<SigningKeys>,
     pub(crate) cli_credential: SecretString,
     pub(crate) tokens: Tokens,
@@ -105,6 +107,7 @@ impl Gatehouse {
             me: me.clone(),
             database,
             vault: ArcSwap::from_pointee(vault),
+            rotating: Default::default(),
             keys,
             cli_credential,
             tokens,

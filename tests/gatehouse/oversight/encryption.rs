@@ -16,15 +16,44 @@ async fn all_that_is_stored(house: &TestHouse) -> String {
     read("gatehouse.db") + &read("gatehouse.db-wal")
 }
 
-/// Ends with a gateway that has only the new key.
-async fn rotate_key(house: &mut TestHouse) {
+/// A key in the data folder gets its successor from the rotation.
+async fn supply_new_key(house: &mut TestHouse) {
     if let Some(keys) = house.env.get_mut("SECRETSTORE_FERNET_KEY") {
         *keys = format!("{NEW_MASTER_KEY},{keys}");
         house.restart().await;
-        house.env.insert("SECRETSTORE_FERNET_KEY".into(), NEW_MASTER_KEY.into());
     }
-    house.cli(&["rotate-key"]).await.ok();
+}
+
+async fn restart_without_old_key(house: &mut TestHouse) {
+    house.env.entry("SECRETSTORE_FERNET_KEY".into()).and_modify(|keys| *keys = NEW_MASTER_KEY.into());
     house.restart().await;
+    assert_lacks(&house.master_key(), ",");
+}
+
+#[tokio::test]
+async fn a_rotation_that_stops_within_the_history_loses_nothing_and_two_at_once_finish_it() {
+    let crm = Fixture::http().await;
+    let mut house = asking(without_holding(), &crm).await;
+    let id = house.agent("bot").await.call("crm__echo", json!({"n": 1})).await.request_id();
+    let old_key = house.master_key();
+    supply_new_key(&mut house).await;
+
+    house.break_writes("UPDATE ON approval_contents").await;
+    house.cli(&["rotate-key"]).await.error();
+    house.mend_writes().await;
+    // The chains were let go before the history was begun.
+    assert_eq!(house.entries("master_key.rotate").await.len(), 1);
+    assert_contains(&house.master_key(), &old_key);
+    house.kill().await;
+    house.start().await;
+    assert_eq!(house.approval(&id).await["arguments"], json!({"n": 1}));
+
+    let admin = house.admin();
+    let (first, second) = tokio::join!(admin.post("/master-key/rotate", "{}"), admin.post("/master-key/rotate", "{}"));
+    assert_eq!([first.status, second.status], [200; 2]);
+    restart_without_old_key(&mut house).await;
+    assert_eq!(house.approval(&id).await["arguments"], json!({"n": 1}));
+    house.assert_chain_verifies().await;
 }
 
 #[tokio::test]
@@ -46,7 +75,9 @@ async fn arguments_results_and_the_webhook_are_sealed_and_survive_a_new_master_k
     assert_contains(&stored, "on-the-record");
     ["off-the-record", "private-path", "the-signing-secret"].iter().for_each(|secret| assert_lacks(&stored, secret));
 
-    rotate_key(&mut house).await;
+    supply_new_key(&mut house).await;
+    house.cli(&["rotate-key"]).await.ok();
+    restart_without_old_key(&mut house).await;
     assert_eq!(house.approval(&executed).await["result"]["content"][0]["text"], letter(1).to_string());
     assert_eq!(house.approval(&pending).await["arguments"], letter(2));
     house.approve(&pending).await;

@@ -64,16 +64,27 @@ impl TestHouse {
 
     /// Makes every insert into the audit log fail, until `mend_audit_log`.
     pub async fn break_audit_log(&self) {
-        self.sql(if is_postgres() {
-            "CREATE FUNCTION broken() RETURNS trigger AS $$ BEGIN RAISE 'disk full'; END $$ LANGUAGE plpgsql;
-             CREATE TRIGGER broken BEFORE INSERT ON audit_entries FOR EACH ROW EXECUTE FUNCTION broken()"
+        self.break_writes("INSERT ON audit_entries").await;
+    }
+
+    pub async fn mend_audit_log(&self) {
+        self.mend_writes().await;
+    }
+
+    /// Makes writes such as `UPDATE ON agents` fail, until `mend_writes`.
+    pub async fn break_writes(&self, which: &str) {
+        self.sql(&if is_postgres() {
+            format!(
+                "CREATE FUNCTION broken() RETURNS trigger AS $$ BEGIN RAISE 'disk full'; END $$ LANGUAGE plpgsql;
+                CREATE TRIGGER broken BEFORE {which} FOR EACH ROW EXECUTE FUNCTION broken()"
+            )
         } else {
-            "CREATE TRIGGER broken BEFORE INSERT ON audit_entries BEGIN SELECT RAISE(ABORT, 'disk full'); END"
+            format!("CREATE TRIGGER broken BEFORE {which} BEGIN SELECT RAISE(ABORT, 'disk full'); END")
         })
         .await;
     }
 
-    pub async fn mend_audit_log(&self) {
+    pub async fn mend_writes(&self) {
         self.sql(if is_postgres() { "DROP FUNCTION broken CASCADE" } else { "DROP TRIGGER broken" }).await;
     }
 
