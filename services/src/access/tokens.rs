@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sea_orm::sea_query::Expr;
-use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, QueryFilter, QueryOrder};
+use sea_orm::{ColumnTrait, Condition, EntityTrait, ExprTrait, QueryFilter, QueryOrder};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -13,7 +13,7 @@ use super::bearer::REVOKED;
 use super::{Agent, Caller, Right};
 use crate::change::Change;
 use crate::database::rows::agent_token::{Column, Entity, Model};
-use crate::database::{self, AsJson};
+use crate::database::{self, AsJson, Batches};
 use crate::ids::{AgentId, OrganizationId, TokenId, UserId};
 use crate::paging::{Page, Paging};
 use crate::resource::find;
@@ -21,6 +21,8 @@ use crate::time::Time;
 use crate::{Error, Gatehouse, Result};
 
 const YEAR_IN_MINUTES: u32 = 365 * 24 * 60;
+/// Long enough for someone to find out why a client has stopped working.
+const LISTED_AFTER_EXPIRY: Duration = Duration::from_secs(90 * 24 * 3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, sea_orm::EnumIter)]
 pub enum TokenScope {
@@ -252,6 +254,12 @@ impl Gatehouse {
         let row = Entity::find_by_id(token).filter(Column::AgentId.eq(agent.id)).one(&change.transaction).await?;
         change.record(action, &agent.name, Some(agent.environment_id), &json!({"jti": token}));
         Ok((change, row.ok_or_else(|| Error::not_found("token", token))?))
+    }
+
+    /// A grant goes with its token's row.
+    pub(crate) async fn forget_long_expired_tokens(&self) -> Result<()> {
+        let long_expired = Condition::all().add(Column::ExpiresAt.lt(Time::now().before(LISTED_AFTER_EXPIRY)));
+        Batches::<Entity>::new(Column::Id, long_expired).delete(&self.database).await
     }
 
     /// Uses are counted in memory, so that a call writes nothing but its audit entries.

@@ -34,7 +34,10 @@ impl Gatehouse {
             house.forget_old_exposures().await
         });
         self.every(INDEX_EVERY, LONG_PATIENCE, |house| async move { house.index_full_blocks().await });
-        self.repeat([INDEX_EVERY, MINUTE], LONG_PATIENCE, |house| async move { house.summarize_past_days().await });
+        self.repeat([INDEX_EVERY, MINUTE], LONG_PATIENCE, |house| async move {
+            log_failures([house.summarize_past_days().await]);
+            house.forget_long_expired_tokens().await
+        });
         if let Some(retention) = self.settings.retention {
             let expire = move |house: Arc<Self>| async move { house.expire_payloads(retention).await };
             self.repeat([Duration::ZERO, crate::audit::time_between_rounds(retention)], LONG_PATIENCE, expire);

@@ -118,3 +118,25 @@ async fn the_person_behind_a_token_cannot_give_its_independent_approval() {
     call_with(&house, anns_token).await.text();
     assert_eq!(house.entries("approval.execute").await[0]["actor"], "user:ann@example.test");
 }
+
+#[tokio::test]
+async fn tokens_and_grants_are_deleted_ninety_days_after_they_expire() {
+    let mut house = TestHouse::builder().open_to_bot().start().await;
+    let (admin, client) = (Person::signed_in(&house, &house.admin()).await, Client::register(&house).await);
+    client.tokens(&house, &admin).await;
+    let tokens = format!("/agents/{}/tokens", house.admin().id_of("/agents", "bot").await);
+    for name in ["old", "recent", "live"] {
+        house.admin().post(&tokens, json!({"name": name})).await.expect(201);
+    }
+    for (names, days) in [("'old', 'Desk'", 91), ("'recent'", 89)] {
+        let expiry = (now() - days * 24 * 3600) * 1_000_000;
+        house.sql(&format!("UPDATE agent_tokens SET expires_at = {expiry} WHERE name IN ({names})")).await;
+    }
+
+    house.restart().await;
+
+    until("the grant is gone", async || house.rows("SELECT 1 FROM oauth_grants").await.is_empty()).await;
+    let left: Vec<_> = house.admin().list(&tokens).await.iter().map(|token| text(&token["name"])).collect();
+    assert_eq!(left, ["live", "recent"]);
+    assert_eq!(house.entries("grant.create").await.len(), 1);
+}
