@@ -106,7 +106,7 @@ impl Gatehouse {
             Self::until_discovered(named(&after).iter(), DISCOVERY_PATIENCE).await;
             after = self.fresh_snapshot(after.id()).await?;
         }
-        notes.extend(after.idle_rules(environment, &named_policies));
+        notes.extend(after.notes_on_rules(environment, &named_policies));
         Ok(Applied {
             organization: after.named(),
             environment: after.named_environment(environment),

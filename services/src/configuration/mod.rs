@@ -3,6 +3,7 @@
 mod apply;
 mod export;
 mod new_agent;
+mod notes;
 mod replay;
 
 pub(crate) use apply::Applier;

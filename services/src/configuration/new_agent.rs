@@ -75,7 +75,7 @@ impl Gatehouse {
             _ => error,
         })?;
         let after = change.commit().await?;
-        let notes = after.idle_rules(home, &[format!("{name}-rules")]);
+        let notes = after.notes_on_rules(home, &[format!("{name}-rules")]);
         find_named::<Agent>(&after, Some(home), &name)
             .map(|agent| AddedAgent { agent: Agent::view(agent, &after), notes })
             .ok_or_else(|| Error::not_found("agent", name))

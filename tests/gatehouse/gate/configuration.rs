@@ -67,6 +67,18 @@ async fn applying_a_file_again_or_its_export_changes_nothing() {
 }
 
 #[tokio::test]
+async fn a_wildcard_that_lacks_the_slash_after_its_connection_gets_a_note() {
+    let crm = Fixture::http().await;
+    crm.offer(&["get_order", "crm_status"]);
+    let house = TestHouse::serving(&crm).await;
+
+    let said = house.apply("policies: {guard: {deny: ['crm.get_*', 'crm_*', 'crm/get_*', '*_delete_all']}}").await;
+
+    let notes: Vec<_> = said.lines().filter(|line| line.starts_with("note:")).collect();
+    assert_eq!(notes, ["note: \"guard: deny crm.get_*\" matches no tool; did you mean crm/get_*?"]);
+}
+
+#[tokio::test]
 async fn an_export_sets_up_another_gateway_but_for_its_secrets() {
     let (crm, first, second) = (Fixture::http().await, TestHouse::empty().await, TestHouse::empty().await);
     apply(&first, &full_file(&crm), &[]).await.ok();
