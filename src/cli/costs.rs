@@ -58,8 +58,7 @@ impl Costs {
             .filter(|cost| !cost.is_empty())
             .map_or("unpriced".into(), |cost| format!("${cost}"));
         let unpriced = total.at("unpriced_tokens");
-        let advice =
-            if unpriced.read() == Some(0) { "" } else { " Add prices on the dashboard, under Costs and Prices." };
+        let advice = if unpriced.read() == Some(0) { "" } else { " Add prices with `gatehouse price set`." };
         say!("In all, over {} days: {cost}, with {unpriced} unpriced tokens.{sample}{advice}", self.days)
     }
 }

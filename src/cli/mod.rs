@@ -13,6 +13,7 @@ mod output;
 mod oversight;
 mod people;
 mod plans;
+mod prices;
 mod upkeep;
 
 use std::io::Write;
@@ -104,6 +105,9 @@ enum Command {
     Plan(plans::Command),
     /// Show what calls have cost
     Costs(costs::Costs),
+    /// See and set what tools and models cost
+    #[command(subcommand, visible_alias = "prices")]
+    Price(prices::Command),
     /// Throw a kill switch, which holds for the next call
     Halt(oversight::Halt),
     /// Clear a kill switch
@@ -201,6 +205,7 @@ impl Cli {
             Command::Resume(switch) => switch.resume(&client().await?).await,
             Command::Plan(command) => return command.run(target).await,
             Command::Costs(costs) => costs.run(&client().await?).await,
+            Command::Price(command) => command.run(&client().await?).await,
             Command::DemoServer(options) => options.run(),
             Command::Completions { shell } => print_completions(shell),
             Command::Serve(options) => {

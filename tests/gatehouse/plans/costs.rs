@@ -146,3 +146,30 @@ async fn a_price_may_begin_on_a_date() {
         );
     }
 }
+
+#[tokio::test]
+async fn prices_are_set_listed_and_removed_from_the_command_line() {
+    let crm = Fixture::http().await;
+    let house = TestHouse::serving(&crm).await;
+    let price = |words: &str| house.cli(&[vec!["price"], words.split(' ').collect()].concat());
+
+    price("set crm/echo --per-call 0.5").await.ok();
+    price("set crm/echo --per-call 0.25").await.ok();
+    price("set acme/small --input 0.137 --output 2 --cache-read 0.01 --from 2027-02-01").await.ok();
+    assert_contains(&price("set small --input 1").await.error(), "--output");
+    assert_contains(&price("set small --input 0.0000001 --output 1").await.error(), "six decimals");
+    assert_contains(&price("set echo --per-call 1").await.error(), "connection/tool");
+
+    house.agent("bot").await.call("crm__echo", "{}").await.text();
+    assert_eq!(house.admin().get("/costs").await.expect(200)["total_cost"], 0.25);
+    assert_contains(&price("list").await.ok(), "0.137000");
+
+    price("remove crm/echo").await.ok();
+    assert_contains(&price("remove crm/echo").await.error(), "there is no price");
+    let left = price("list --json").await.json();
+    assert_eq!(left.as_array().unwrap().len(), 1);
+    let terms = ["model_name", "cache_read_cost_per_1k", "effective_from"].map(|field| &left[0][field]);
+    assert_eq!(terms, ["acme/small", "0.000010", "2027-02-01T00:00:00Z"]);
+    price(&format!("remove {}", string(&left[0]["id"]))).await.ok();
+    assert_contains(&price("list").await.ok(), "No prices");
+}
