@@ -51,8 +51,7 @@ pub fn router(house: Arc<Gatehouse>) -> Router {
         .route("/tools", get(tools::show).post(then(tools::act, tools::show)))
         .route("/invitations/{token}", get(invitation::show).post(invitation::join))
         .route("/sign-in", get(sign_in::show).post(sign_in::with_password))
-        // A link checker's HEAD must not use the link up.
-        .route("/sign-in/{token}", get(sign_in::with_link).head(async || ()))
+        .route("/sign-in/{token}", get(sign_in::show_link).post(sign_in::with_link))
         .route("/sign-out", post(sign_in::sign_out))
         .route("/linked", get(linked::show))
         .route("/linked/clients/{id}/revoke", post(linked::revoke))

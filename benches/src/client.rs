@@ -1,6 +1,6 @@
 //! One HTTP connection. It is bare, because it shares the machine with what it measures.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::{SendRequest, handshake};
@@ -44,10 +44,12 @@ impl Client {
         self.expect_success(Method::POST, "/mcp", &headers, body).await
     }
 
-    pub async fn cookies_from(&mut self, path: &str) -> Result<String> {
-        let response = self.send(Method::GET, path, &[], String::new()).await?;
-        let cookies = response.headers().get_all(SET_COOKIE).iter();
-        Ok(cookies.filter_map(|cookie| cookie.to_str().ok()?.split(';').next()).collect::<Vec<_>>().join("; "))
+    /// Opens a sign-in link and presses its button. Gives the session's cookie.
+    pub async fn sign_in(&mut self, link: &str) -> Result<String> {
+        let cookie = cookie_of(&self.send(Method::GET, link, &[], String::new()).await?)?;
+        let form = format!("form_token={}", cookie.split_once('=').unwrap_or_default().1);
+        let headers = [("cookie", cookie.as_str()), ("content-type", "application/x-www-form-urlencoded")];
+        cookie_of(&self.send(Method::POST, link, &headers, form).await?)
     }
 
     pub async fn expect_success(
@@ -78,4 +80,9 @@ impl Client {
         let (head, body) = self.connection.send_request(request).await?.into_parts();
         Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
     }
+}
+
+fn cookie_of(response: &Response<Bytes>) -> Result<String> {
+    let set = response.headers().get(SET_COOKIE).with_context(|| format!("{} set no cookie", response.status()))?;
+    Ok(set.to_str()?.split(';').next().unwrap_or_default().into())
 }

@@ -81,8 +81,7 @@ impl Gateway {
     /// The superuser, signed in to the dashboard.
     pub async fn browser(&self) -> Result<Client> {
         let link = self.command(&["login-link"]).await?;
-        let cookies =
-            self.client("").await?.cookies_from(link.split(&self.address).nth(1).context(link.clone())?).await?;
+        let cookies = self.client("").await?.sign_in(link.split(&self.address).nth(1).context(link.clone())?).await?;
         Client::connect(&self.address, ("cookie", cookies)).await
     }
 

@@ -1,6 +1,6 @@
 // Measures the designer with 300 cards: `node designer-frames.js`. It is no test, since its figures depend on the machine.
 
-import { launch } from "./support/browser.js";
+import { launch, submit } from "./support/browser.js";
 import { WIDE, open, press, settled } from "./support/designer.js";
 import { startHouse } from "./support/house.js";
 
@@ -73,6 +73,7 @@ try {
   for (const environment of ["dev", "stage", "prod"]) await house.apply(configuration(environment));
   const page = await browser.newPage({ baseURL: house.url, ...WIDE });
   await page.goto(await house.link());
+  await submit(page, "Sign in");
   await open(page);
   for (const part of ["card", "node", "edge"]) console.log(`${await page.locator(`[data-${part}]`).count()} ${part}s`);
   for (const address of ["/designer", "/designer?only=json", "/designer?only=arranged"]) await timeRequest(page, address);

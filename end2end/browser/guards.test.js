@@ -50,9 +50,14 @@ test("pages carry a strict policy and are never stored", async () => {
 test("behind HTTPS, cookies are Secure and bound to the host", async (t) => {
   const house = await startHouse("--public-url", "https://gatehouse.invalid");
   t.after(house.stop);
-  const { headers } = await fetch(house.url + new URL(house.firstLink).pathname, { redirect: "manual" });
-  assert.equal(headers.getSetCookie().length, 2);
-  for (const cookie of headers.getSetCookie()) assert.match(cookie, /^__Host-.*; HttpOnly; SameSite=Lax; Secure/);
+  const link = house.url + new URL(house.firstLink).pathname;
+  const cookies = (await fetch(link)).headers.getSetCookie();
+  const [cookie, form_token] = cookies[0].match(/^.*?=([^;]*)/);
+  const body = new URLSearchParams({ form_token });
+  const { headers } = await fetch(link, { method: "POST", headers: { cookie }, body, redirect: "manual" });
+  cookies.push(...headers.getSetCookie());
+  assert.equal(cookies.length, 2);
+  for (const set of cookies) assert.match(set, /^__Host-.*; HttpOnly; SameSite=Lax; Secure/);
 });
 
 test("assets are revalidated, and ECharts is kept for good", async () => {

@@ -10,13 +10,16 @@ const session = async (page) => (await page.context().cookies()).find(({ name })
 
 test("the link printed at the start signs in, once", async (t) => {
   const { firstLink } = dashboard.house;
-  await fetch(firstLink, { method: "HEAD" });
-  const page = await dashboard.visit(t, firstLink);
+  // As a chat program does, to preview it.
+  await fetch(firstLink);
+  const page = await dashboard.visit(t, firstLink, { javaScriptEnabled: false });
+  await submit(page, "Sign in");
   assert.equal(await heading(page), "Get started");
   const { httpOnly, sameSite, secure } = await session(page);
   assert.deepEqual({ httpOnly, sameSite, secure }, { httpOnly: true, sameSite: "Lax", secure: false });
 
   const late = await dashboard.visit(t, firstLink);
+  await submit(late, "Sign in");
   assert.match(await late.getByRole("alert").innerText(), /used or expired/);
   assert.equal(await session(late), undefined);
 });
@@ -25,6 +28,7 @@ test("signing in changes the session's id, and signing out ends it on the server
   const page = await dashboard.asSuperuser(t);
   const first = await session(page);
   await page.goto(await dashboard.house.link());
+  await submit(page, "Sign in");
   const second = await session(page);
   assert.notEqual(second.value, first.value);
 

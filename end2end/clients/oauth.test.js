@@ -141,6 +141,7 @@ describe("OAuth", () => {
     const connections = { far: { url: `${publicUrl}/mcp`, auth: { mode: "personal" } } };
     await gateway.cli("apply", gateway.save("far.yaml", { connections }));
     await page.goto(await far.cli("login-link"));
+    await submit(page, "Sign in");
 
     await page.goto(`${gateway.url}/linked`);
     await submit(page, "Connect your far account");

@@ -12,8 +12,10 @@ export async function signIn(gateway) {
     if (response.status === 303) return response.headers.get("location");
     throw new Error(`${response.status}: ${(await response.text()).match(/role="alert".*?<\/div>/s)?.[0].replace(/<.*?>/g, "")}`);
   };
-  await send(await gateway.cli("login-link"));
-  const [, form_token] = (await (await send("/account")).text()).match(/name="form_token" value="(.*?)"/);
+  const tokenAt = async (address) => (await (await send(address)).text()).match(/name="form_token" value="(.*?)"/)[1];
+  const link = await gateway.cli("login-link");
+  await onward(await send(link, new URLSearchParams({ form_token: await tokenAt(link) })));
+  const form_token = await tokenAt("/account");
   return {
     open: async (address) => onward(await send(address)),
     submit: async (address, fields) => onward(await send(address, new URLSearchParams({ ...fields, form_token }))),

@@ -1,6 +1,7 @@
 //! Signing in, by password, through the identity provider or by a one-time link, and signing out.
 
 use axum::extract::Path;
+use axum::http::Uri;
 use axum::response::{IntoResponse, Redirect, Response};
 use gatehouse_services::oauth::Callback;
 use gatehouse_services::{Error, Gatehouse};
@@ -53,7 +54,20 @@ pub async fn with_password(
     }
 }
 
-pub async fn with_link(visitor: Visitor, Path(token): Path<String>) -> Result {
+/// Only the button uses the link up, since chat programs open a link to preview it.
+pub async fn show_link(visitor: Visitor, uri: Uri) -> Response {
+    // As it was sent: decoded, it could lead the form to another page.
+    let action = uri.path().to_owned();
+    let card = render(view! {
+        <Card title="Sign in">
+            <p>"This link signs you in once."</p>
+            <Form action token=visitor.token><button class="primary">"Sign in"</button></Form>
+        </Card>
+    });
+    card.into_response()
+}
+
+pub async fn with_link(visitor: Visitor, Path(token): Path<String>, _: Posted<NoFields>) -> Result {
     let onward = Onward::default();
     match visitor.house.redeem_sign_in_link(&token).await {
         Ok(caller) => visitor.sign_in(&caller).await.map(|()| onward.redirect()),

@@ -48,7 +48,9 @@ export function useDashboard(prepare = async () => {}, ...serverOptions) {
     },
 
     async asSuperuser(test, options) {
-      return dashboard.visit(test, await dashboard.house.link(), options);
+      const page = await dashboard.visit(test, await dashboard.house.link(), options);
+      await submit(page, "Sign in");
+      return page;
     },
 
     async asNewMember(test, email, role, options) {

@@ -35,7 +35,8 @@ GET  /oidc/sign-in         anyone
 GET  /oidc/callback        anyone
 GET  /sign-in              anyone
 POST /sign-in              anyone user.sign_in      email=viewer@example.test&password=$password
-GET  /sign-in/{token}      anyone user.sign_in
+GET  /sign-in/{token}      anyone
+POST /sign-in/{token}      anyone user.sign_in
 POST /sign-out             anyone
 
 GET  /pulse                          viewer
@@ -356,6 +357,19 @@ async fn a_requests_link_leads_to_its_arguments_and_to_the_form_that_decides_it(
 }
 
 #[tokio::test]
+async fn a_sign_in_link_survives_a_preview_and_its_button_works_once() {
+    let house = TestHouse::empty().await;
+    let link = house.cli(&["login-link"]).await.ok().replacen(&house.url, "", 1);
+
+    let preview = Browser::arriving(&house.anonymous(), &link).await;
+    assert!(leads_to_sign_in(&preview.http.get("//account").await));
+
+    let pressed = Browser::arriving(&house.anonymous(), &link).await.press(&link).await;
+    with_cookies(&house.anonymous(), &pressed).get("//account").await.expect(200);
+    assert_contains(&preview.press(&link).await.body, "used or expired");
+}
+
+#[tokio::test]
 async fn a_session_is_no_credential_for_the_api_and_ends_with_the_password() {
     let house = TestHouse::empty().await;
     let ann = house.member("admin").await;
@@ -460,6 +474,13 @@ async fn link(house: &TestHouse, kind: &str, email: &str) -> String {
     text(&issued.expect(201)["url"]).replacen(&house.url, "", 1)
 }
 
+/// Those that the reply sets, if any, replace those that the client had.
+fn with_cookies(http: &Rest, reply: &Reply) -> Rest {
+    let set = reply.headers.get_all("set-cookie");
+    let cookies: Vec<_> = set.iter().filter_map(|set| set.to_str().unwrap().split(';').next()).collect();
+    if cookies.is_empty() { http.clone() } else { http.with_header("cookie", &cookies.join("; ")) }
+}
+
 pub struct Browser {
     /// Carries the cookie.
     pub http: Rest,
@@ -468,22 +489,27 @@ pub struct Browser {
 
 impl Browser {
     async fn new(http: &Rest) -> Self {
-        Self::arriving(http, "//sign-in", "//sign-in").await
+        Self::arriving(http, "/sign-in").await
     }
 
     /// As the user whose key `client` has.
     pub async fn signed_in(house: &TestHouse, client: &Rest) -> Self {
         let link = text(&client.post("/auth/login-link", "{}").await.expect(201)["url"]);
-        Self::arriving(&house.anonymous(), &link.replacen(&house.url, "/", 1), "//account").await
+        let link = link.replacen(&house.url, "", 1);
+        let pressed = Self::arriving(&house.anonymous(), &link).await.press(&link).await;
+        Self::arriving(&with_cookies(&house.anonymous(), &pressed), "/account").await
     }
 
-    async fn arriving(http: &Rest, first: &str, with_a_form: &str) -> Self {
-        let headers = http.get(first).await.headers;
-        let cookies = headers.get_all("set-cookie").iter().filter_map(|set| set.to_str().unwrap().split(';').next());
-        let http = http.with_header("cookie", &cookies.collect::<Vec<_>>().join("; "));
-        let page = http.get(with_a_form).await.body;
-        let form_token = page.split_once(r#"name="form_token" value=""#).unwrap().1.split('"').next().unwrap().into();
-        Self { http, form_token }
+    /// At a page that has a form.
+    async fn arriving(http: &Rest, address: &str) -> Self {
+        let page = http.get(&format!("/{address}")).await;
+        let form_token = page.body.split_once(r#"name="form_token" value=""#).unwrap().1.split('"').next().unwrap();
+        Self { http: with_cookies(http, &page), form_token: form_token.into() }
+    }
+
+    /// Sends a form that is only a button.
+    async fn press(&self, address: &str) -> Reply {
+        self.send(Method::POST, address, &format!("form_token={}", self.form_token)).await
     }
 
     async fn send(&self, method: Method, address: &str, form: &str) -> Reply {

@@ -26,7 +26,8 @@ impl Person {
     /// As the user whose key this is.
     pub async fn signed_in(house: &TestHouse, key: &Rest) -> Self {
         let (person, link) = (Self::stranger(house), key.post("/auth/login-link", "{}").await.expect(201));
-        person.open(&text(&link["url"])).await.expect(303);
+        let link = text(&link["url"]);
+        person.submit_from(&link, &link, &[]).await.expect(303);
         person
     }
 
@@ -36,7 +37,12 @@ impl Person {
     }
 
     pub async fn submit(&self, address: &str, fields: &[(&str, &str)]) -> Reply {
-        let page = self.open("/account").await.body;
+        self.submit_from("/account", address, fields).await
+    }
+
+    /// With the token of a form on `page`.
+    async fn submit_from(&self, page: &str, address: &str, fields: &[(&str, &str)]) -> Reply {
+        let page = self.open(page).await.body;
         let token = page.split_once(r#"name="form_token" value=""#).unwrap().1.split('"').next().unwrap();
         self.send(Method::POST, address, encoded(&[fields, &[("form_token", token)]].concat())).await
     }
