@@ -9,10 +9,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::policy::survives_parsing;
-
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 pub const MAX_DEPTH: usize = 128;
+/// From here on, not every integer is an `f64`.
+pub(crate) const FIRST_SPARSE_FLOAT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// Splits valid JSON into punctuation, strings with their quotes, and other scalars, without white space.
 /// Other text gives meaningless pieces, but no panic.
@@ -103,6 +103,27 @@ pub fn is_deeper_than(json: &str, most: usize) -> bool {
         }
         depth > most
     })
+}
+
+/// Whether a `Value` keeps the number that this JSON text spells.
+pub(crate) fn survives_parsing(text: &str) -> bool {
+    if text.len() <= f64::DIGITS as usize && !text.contains(['e', 'E']) {
+        return true;
+    }
+    if !text.contains(['.', 'e', 'E']) {
+        return text.parse::<i64>().is_ok() || text.parse::<u64>().is_ok();
+    }
+    let Some(float) = text.parse::<f64>().ok().filter(|float| float.is_finite()) else { return false };
+    // Where a float can be compared with an integer, all of its digits count, not only its shortest spelling.
+    let is_among_integers = (FIRST_SPARSE_FLOAT..=u64::MAX as f64).contains(&float.abs());
+    let kept = if is_among_integers { format!("{float:.0}") } else { format!("{float:e}") };
+    // Parsing rounds to the nearest float, so equal digits cannot stand for different powers of ten.
+    significant_digits(text).eq(significant_digits(&kept))
+}
+
+fn significant_digits(text: &str) -> impl Iterator<Item = u8> {
+    let mantissa = text.split(['e', 'E']).next().unwrap_or(text);
+    mantissa.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit)
 }
 
 /// Serializes a value whose maps have string keys, which cannot fail.

@@ -307,6 +307,6 @@ fn read_output(step: &Step, answer: &str) -> Result<Value, String> {
         .strip_prefix("```")
         .and_then(|rest| rest.strip_suffix("```"))
         .map(|inner| inner.trim_start_matches("json"));
-    let output = super::read_data(unfenced.unwrap_or(answer)).map_err(|cause| format!("it is not JSON: {cause}"))?;
+    let output = json::read_data(unfenced.unwrap_or(answer)).map_err(|cause| format!("it is not JSON: {cause}"))?;
     step.output_schema.as_ref().map_or(Ok(()), |schema| schema.check(&output)).map(|()| output)
 }

@@ -15,5 +15,3 @@ pub use runs::{PlanRun, PlanRunFilter, PlanRunInput, PlanStatus};
 pub use triggers::{Delivery, Hook, Triggered};
 pub(crate) use versions::LivePlan;
 pub use versions::{Checked, PlanSource, PlanVersion, Published};
-
-use crate::json::read_data;

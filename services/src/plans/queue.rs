@@ -147,12 +147,6 @@ impl Gatehouse {
         Ok(())
     }
 
-    /// With their events and outputs.
-    pub(crate) async fn forget_runs_ended_before(&self, moment: Time) -> Result<()> {
-        let ended = Entity::delete_many().filter(Column::Status.is_not_in(PlanStatus::OPEN));
-        Ok(ended.filter(Column::UpdatedAt.lt(moment)).exec(&self.database.writer).await.map(drop)?)
-    }
-
     /// Queues again the runs of a process that has ended.
     pub(crate) async fn requeue_runs(database: &impl ConnectionTrait, instance_id: i64) -> Result<(), Error> {
         let queued = Entity::update_many().set(ActiveModel {

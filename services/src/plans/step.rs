@@ -261,7 +261,7 @@ impl Engine {
 
 /// The same for a model's other spelling of the same arguments, and never for two long numbers that round alike.
 fn meaning_of(arguments: &str) -> String {
-    let Ok(mut value) = super::read_data(arguments) else { return arguments.into() };
+    let Ok(mut value) = crate::json::read_data(arguments) else { return arguments.into() };
     value.sort_all_objects();
     value.to_string()
 }

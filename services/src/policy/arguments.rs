@@ -10,7 +10,6 @@ use serde_json::map::Entry;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::number;
 use crate::json;
 
 const MAX_QUOTED_KEY_CHARACTERS: usize = 64;
@@ -87,7 +86,7 @@ fn rounded_arguments(text: &str) -> BTreeSet<String> {
             "{" | "[" => depth += 1,
             "}" | "]" => depth = depth.saturating_sub(1),
             ":" if depth == 1 => quoted_name = Some(previous),
-            _ if quoted_name.is_some() && is_number(token) && !number::survives_parsing(token) => {
+            _ if quoted_name.is_some() && is_number(token) && !json::survives_parsing(token) => {
                 rounded.extend(quoted_name.take().and_then(|name| serde_json::from_str::<String>(name).ok()));
             }
             _ => {}

@@ -30,7 +30,6 @@ pub use call::{Principal, ToolFacts};
 pub use conditions::{Conditions, TimeWindow};
 pub use decision::Decision;
 pub(crate) use key_case::differ_only_in_case;
-pub(crate) use number::survives_parsing;
 pub use rule::Rule;
 pub use set::{Binding, Override, Place, Policy, PolicySet};
 pub use spec::{ArgumentRule, ArgumentType, Effect, RuleSpec};

@@ -4,9 +4,6 @@ use std::cmp::Ordering;
 
 use serde_json::{Number, Value};
 
-/// From here on, not every integer is an `f64`.
-pub(super) const FIRST_SPARSE_FLOAT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
-
 pub(super) fn compare(one: &Number, other: &Number) -> Ordering {
     let split = |number: &Number| match (number.as_i128(), number.as_f64().unwrap_or_default()) {
         (Some(integer), _) => (integer, 0.0),
@@ -34,25 +31,4 @@ pub(super) fn same_value(one: &Value, other: &Value) -> bool {
         }
         _ => one == other,
     }
-}
-
-/// Whether a `Value` keeps the number that this JSON text spells.
-pub(crate) fn survives_parsing(text: &str) -> bool {
-    if text.len() <= f64::DIGITS as usize && !text.contains(['e', 'E']) {
-        return true;
-    }
-    if !text.contains(['.', 'e', 'E']) {
-        return text.parse::<i64>().is_ok() || text.parse::<u64>().is_ok();
-    }
-    let Some(float) = text.parse::<f64>().ok().filter(|float| float.is_finite()) else { return false };
-    // Where a float can be compared with an integer, all of its digits count, not only its shortest spelling.
-    let is_among_integers = (FIRST_SPARSE_FLOAT..=u64::MAX as f64).contains(&float.abs());
-    let kept = if is_among_integers { format!("{float:.0}") } else { format!("{float:e}") };
-    // Parsing rounds to the nearest float, so equal digits cannot stand for different powers of ten.
-    significant_digits(text).eq(significant_digits(&kept))
-}
-
-fn significant_digits(text: &str) -> impl Iterator<Item = u8> {
-    let mantissa = text.split(['e', 'E']).next().unwrap_or(text);
-    mantissa.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit)
 }

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde_json::{Number, Value};
 
 use super::survey::Reads;
+use crate::json::FIRST_SPARSE_FLOAT;
 use crate::policy::call::Setting;
-use crate::policy::number::FIRST_SPARSE_FLOAT;
 use crate::policy::{Arguments, Principal};
 
 type CelValue<'a> = Box<dyn Val + 'a>;
