@@ -86,6 +86,7 @@ impl Entry {
             hash: row.get(16)?,
             payload: row.get(17)?,
             spend: None,
+            already_charged: None,
         })
     }
 }

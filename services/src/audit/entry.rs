@@ -43,6 +43,10 @@ pub struct Model {
     #[sea_orm(ignore)]
     #[serde(skip)]
     pub spend: Option<Box<crate::costs::Spend>>,
+    /// Another replica has recorded this call's outcome as unknown, and the roll-ups have it at this price.
+    #[sea_orm(ignore)]
+    #[serde(skip)]
+    pub already_charged: Option<crate::costs::Money>,
     /// The process that owes this call an outcome. Bookkeeping, and no part of the record.
     #[serde(skip)]
     pub instance_id: Option<i64>,
@@ -102,6 +106,7 @@ impl Model {
             run_id: None,
             parent_run_id: None,
             spend: None,
+            already_charged: None,
             instance_id: None,
             payload_digest: Vec::new(),
             hash: Vec::new(),

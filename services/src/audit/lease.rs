@@ -8,7 +8,7 @@ use sea_orm::sea_query::OnConflict;
 use sea_orm::{ColumnTrait, DatabaseTransaction, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect};
 
 use super::{Chain, Entry, Payload, action, entry};
-use crate::costs::{Budgets, Money, Spend};
+use crate::costs::{Money, Spend};
 use crate::database::rows::{audit_head, instance};
 use crate::database::{AsJson, Database};
 use crate::ids::{OrganizationId, RunId};
@@ -17,40 +17,75 @@ use crate::time::Time;
 use crate::{Gatehouse, Result};
 
 pub const LEASE: Duration = Duration::from_secs(15);
+/// By how much another replica's clock may be ahead.
+const CLOCK_SKEW: Duration = Duration::from_secs(5);
 
 pub struct Lease {
     pub instance_id: i64,
-    /// Where each call that awaits its outcome stands in its chain.
-    open: HashMap<RunId, (OrganizationId, i64)>,
+    ends_at: Time,
+    open: HashMap<RunId, OpenCall>,
+}
+
+/// A call that awaits its outcome.
+struct OpenCall {
+    organization: OrganizationId,
+    sequence: i64,
+    has_outlived_a_lease: bool,
 }
 
 impl Lease {
     pub fn new() -> Self {
-        Self { instance_id: rand::random::<i32>().into(), open: HashMap::new() }
+        Self { instance_id: rand::random::<i32>().into(), ends_at: Time::default(), open: HashMap::new() }
     }
 
     pub fn track(&mut self, written: &Entry) {
         match (written.run_id, written.instance_id) {
-            (Some(run), Some(_)) => _ = self.open.insert(run, (written.organization_id, written.sequence)),
+            (Some(run), Some(_)) => {
+                let (organization, sequence) = (written.organization_id, written.sequence);
+                self.open.insert(run, OpenCall { organization, sequence, has_outlived_a_lease: false });
+            }
             (Some(run), None) if action::OUTCOMES.contains(&written.action.as_str()) => _ = self.open.remove(&run),
             _ => {}
         }
     }
 
+    /// While this process was cut off, another may have given up on the call whose outcome this is. Asked under the
+    /// chain's lock, so that the call counts once.
+    pub async fn already_charged(&self, transaction: &DatabaseTransaction, outcome: &Entry) -> Result<Option<Money>> {
+        let is_in_doubt = |run: &RunId| {
+            self.open.get(run).is_some_and(|call| call.has_outlived_a_lease || self.may_have_ended())
+                && action::OUTCOMES.contains(&outcome.action.as_str())
+        };
+        let Some(run) = outcome.run_id.filter(is_in_doubt) else { return Ok(None) };
+        let unknown = entry::Entity::find()
+            .filter(entry::Column::RunId.eq(run))
+            .filter(entry::Column::Action.eq(action::RUN_UNKNOWN));
+        let price = |unknown: Entry| unknown.payload_field::<Spend>("usage").unwrap_or_default().call_cost;
+        Ok(unknown.one(transaction).await?.map(price))
+    }
+
+    fn may_have_ended(&self) -> bool {
+        Time::now().after(CLOCK_SKEW) > self.ends_at
+    }
+
     /// Also notes up to where each chain holds no open call of ours, which bounds the search after a crash.
-    pub async fn renew(&self, database: &Database) -> Result<()> {
+    pub async fn renew(&mut self, database: &Database) -> Result<()> {
         let heads = audit_head::Entity::find().all(&database.writer).await?;
         let mut settled: HashMap<_, _> = heads.iter().map(|head| (head.organization_id, head.sequence)).collect();
-        for (organization, sequence) in self.open.values() {
+        for OpenCall { organization, sequence, .. } in self.open.values() {
             settled.entry(*organization).and_modify(|mark| *mark = (*mark).min(sequence - 1));
         }
-        let row =
-            instance::Model { id: self.instance_id, lease_ends_at: Time::now().after(LEASE), settled: AsJson(settled) };
+        let lease_ends_at = Time::now().after(LEASE);
+        let row = instance::Model { id: self.instance_id, lease_ends_at, settled: AsJson(settled) };
         let renewed = [instance::Column::LeaseEndsAt, instance::Column::Settled];
         instance::Entity::insert(row.into_active_model())
             .on_conflict(OnConflict::column(instance::Column::Id).update_columns(renewed).to_owned())
             .exec_without_returning(&database.writer)
             .await?;
+        if self.may_have_ended() {
+            self.open.values_mut().for_each(|call| call.has_outlived_a_lease = true);
+        }
+        self.ends_at = lease_ends_at;
         Ok(())
     }
 }
@@ -83,7 +118,7 @@ impl Gatehouse {
             let mut outcomes = Vec::new();
             let snapshot = self.snapshots.get(head.organization_id);
             for start in open_calls(&transaction, head.organization_id, instance_id, settled).await? {
-                outcomes.push(unknown_outcome(&transaction, snapshot.as_deref(), &start).await?);
+                outcomes.push(unknown_outcome(snapshot.as_deref(), &start));
             }
             if let Some(chain) = chain.filter(|_| !outcomes.is_empty()) {
                 chain.append(&transaction, &self.keys, outcomes.iter_mut().collect()).await?;
@@ -96,26 +131,13 @@ impl Gatehouse {
     }
 }
 
-/// The call may have run, so it is charged its price.
-async fn unknown_outcome(
-    transaction: &DatabaseTransaction,
-    snapshot: Option<&Snapshot>,
-    start: &Entry,
-) -> Result<Entry> {
+/// The call may have run, so it is charged its price. Budgets have had that since its decision.
+fn unknown_outcome(snapshot: Option<&Snapshot>, start: &Entry) -> Entry {
     let reason = "outcome unknown: Gatehouse stopped while the call was running, and will not send it again";
-    let (mut payload, mut spend) = (Payload::new().with("reason", &reason), None);
-    if let Some(snapshot) = snapshot
-        && let call_cost = snapshot.price_of_call(&start.target, start.time)
-        && call_cost > Money::ZERO
-    {
-        let reservation = Budgets::of(snapshot, start.caller_id, start.time).reserve(call_cost, Money::ZERO);
-        if let Some(settlement) = reservation.settling(call_cost) {
-            settlement.write(transaction).await?;
-        }
-        let charged = spend.insert(Box::new(Spend { call_cost, ..Spend::default() }));
-        payload = payload.with("usage", charged);
-    }
-    Ok(Entry { spend, ..start.header().followed_by(action::RUN_UNKNOWN, payload) })
+    let price = snapshot.map(|snapshot| snapshot.price_of_call(&start.target, start.time));
+    let spend = price.filter(|price| *price > Money::ZERO).map(|call_cost| Spend { call_cost, ..Spend::default() });
+    let payload = spend.iter().fold(Payload::new().with("reason", &reason), |it, spend| it.with("usage", spend));
+    Entry { spend: spend.map(Box::new), ..start.header().followed_by(action::RUN_UNKNOWN, payload) }
 }
 
 /// The entries that sent them.

@@ -87,7 +87,7 @@ impl AuditWriter {
         metrics: Arc<Metrics>,
         calls_elsewhere: CallsElsewhere,
     ) -> Result<Self> {
-        let lease = Lease::new();
+        let mut lease = Lease::new();
         lease.renew(&database).await?;
         let ((queue, jobs), health) = (mpsc::unbounded_channel(), Arc::<Mutex<Health>>::default());
         let writer = Self { queue, health: health.clone(), instance_id: lease.instance_id };
@@ -240,6 +240,9 @@ impl Task {
         mark_stale(group, &chains);
         for job in group.iter_mut().filter(|job| !job.is_stale && !job.companions.is_empty()) {
             job.is_stale = !accompany(&transaction, &job.companions, job.is_fact).await?;
+        }
+        for entry in entries_to_write(group) {
+            entry.already_charged = self.lease.already_charged(&transaction, entry).await?;
         }
         let (entries, grown) = chains.link(&self.keys, entries_to_write(group));
         for rows in chains.rows(&entries) {

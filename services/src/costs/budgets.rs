@@ -6,7 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use jiff::tz::Offset;
 use sea_orm::sea_query::{Expr, OnConflict};
-use sea_orm::{ConnectionTrait, DatabaseTransaction, EntityTrait, ExprTrait, IntoActiveModel};
+use sea_orm::{
+    ConnectionTrait, DatabaseTransaction, DbBackend, EntityTrait, ExprTrait, IntoActiveModel, QueryTrait, Statement,
+};
 use uuid::Uuid;
 
 use super::Money;
@@ -70,31 +72,22 @@ impl Budgets {
     }
 
     pub fn reserve(self, price: Money, estimate: Money) -> Reservation {
-        Reservation { budgets: self, price, reserved: if self.has_limit() { price + estimate } else { Money::ZERO } }
-    }
-
-    async fn add(&self, transaction: &DatabaseTransaction, amount: Money) -> Result<bool> {
-        let rows = self
-            .holders
-            .iter()
-            .flatten()
-            .map(|holder| Model { holder_id: holder.id, month: self.month, spent: amount }.into_active_model());
-        let sum = Expr::col((Entity, Column::Spent)).add(amount.0);
-        let add = OnConflict::columns([Column::HolderId, Column::Month]).value(Column::Spent, sum).to_owned();
-        Entity::insert_many(rows).on_conflict(add).exec_without_returning(transaction).await?;
-        Ok(true)
+        Reservation { budgets: self, price, reserved: if self.has_limit() { price + estimate } else { price } }
     }
 }
 
 impl Reservation {
     /// Commits with the decision. After a crash it stays spent, since the call may have run.
     pub fn taking(self) -> Option<Arc<dyn Companion>> {
-        (self.reserved > Money::ZERO).then(|| Arc::new(self) as _)
+        (self.reserved > Money::ZERO).then(|| match self.budgets.has_limit() {
+            true => Arc::new(self) as _,
+            false => Arc::new(Addition(self.budgets, self.reserved)) as _,
+        })
     }
 
     /// Commits with the outcome.
     pub fn settling(self, cost: Money) -> Option<Arc<dyn Companion>> {
-        (cost != self.reserved).then(|| Arc::new(Settlement(self.budgets, Money(cost.0 - self.reserved.0))) as _)
+        (cost != self.reserved).then(|| Arc::new(Addition(self.budgets, Money(cost.0 - self.reserved.0))) as _)
     }
 }
 
@@ -102,16 +95,19 @@ impl Reservation {
 impl Companion for Reservation {
     async fn write(&self, transaction: &DatabaseTransaction) -> Result<bool> {
         Ok(self.budgets.objection(transaction, self.price).await?.is_none()
-            && self.budgets.add(transaction, self.reserved).await?)
+            && Addition(self.budgets, self.reserved).write(transaction).await?)
     }
 }
 
-struct Settlement(Budgets, Money);
+struct Addition(Budgets, Money);
 
-#[async_trait::async_trait]
-impl Companion for Settlement {
-    async fn write(&self, transaction: &DatabaseTransaction) -> Result<bool> {
-        self.0.add(transaction, self.1).await
+impl Companion for Addition {
+    fn statement(&self, backend: DbBackend) -> Option<Statement> {
+        let Self(Budgets { holders, month }, spent) = *self;
+        let rows = holders.iter().flatten().map(|holder| Model { holder_id: holder.id, month, spent });
+        let sum = Expr::col((Entity, Column::Spent)).add(spent.0);
+        let add = OnConflict::columns([Column::HolderId, Column::Month]).value(Column::Spent, sum).to_owned();
+        Some(Entity::insert_many(rows.map(Model::into_active_model)).on_conflict(add).build(backend))
     }
 }
 

@@ -80,6 +80,11 @@ pub fn roll_up<'a>(entries: &[&'a Entry]) -> RowsToInsert<'a> {
             tool: if is_tool_call { &entry.target } else { "" },
             model: entry.spend.as_ref().map_or("", |spend| &spend.model),
         };
+        if let Some(price) = entry.already_charged {
+            let unknown = days.entry(Key { model: "", ..key }).or_default();
+            (unknown.subject, unknown.runs) = (&entry.subject, unknown.runs - 1);
+            unknown.spend.call_cost.0 -= price.0;
+        }
         let sums = days.entry(key).or_default();
         sums.subject = &entry.subject;
         sums.runs += 1;

@@ -136,3 +136,38 @@ async fn a_request_in_words_is_refused_with_the_code_that_a_call_would_get() {
     house.admin().post(&switch, "{}").await.expect(200);
     assert_eq!(refusal().await["code"], "halted");
 }
+
+#[tokio::test]
+async fn a_call_counts_once_when_its_replica_returns_after_another_gave_up_on_it() {
+    if !is_postgres() {
+        return;
+    }
+    let crm = Fixture::http().await;
+    let house = TestHouse::serving(&crm).await;
+    set_price(&house, json!({"tool": "crm/hold", "cost_per_call": 0.25})).await;
+    let call = house.agent("bot").await.start_call("crm__hold", "{}");
+    crm.until_called(1).await;
+    let signal = |name: &str| {
+        let kill = format!("kill -{name} {}", house.pid());
+        assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    };
+    let counted = async |by: &TestHouse| {
+        let costs = by.admin().get("/costs").await.expect(200);
+        ["total_runs", "successful_runs", "total_cost", "spent_this_month"].map(|key| costs[key].to_string()).join(" ")
+    };
+
+    signal("STOP");
+    // Long enough for the frozen process to doubt its lease. The other is spared the rest of the wait.
+    tokio::time::sleep(std::time::Duration::from_millis(10_500)).await;
+    house.sql("UPDATE instances SET lease_ends_at = 0").await;
+    let replica = TestHouse::builder().env("DATABASE_URL", &house.env["DATABASE_URL"]).start().await;
+    until("the replica gives up on the call", async || replica.outcomes().await == ["unknown"]).await;
+    assert_eq!(counted(&replica).await, r#"1 0 0.25 "0.250000""#);
+    signal("CONT");
+    crm.release();
+    call.await.unwrap().text();
+
+    assert_eq!(counted(&house).await, r#"1 1 0.25 "0.250000""#);
+    assert_eq!(house.outcomes().await, ["succeeded"]);
+    house.assert_chain_verifies().await;
+}
