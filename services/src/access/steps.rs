@@ -41,6 +41,10 @@ impl StepIdentity {
         step.grant_for(&self.plan.row.pinned_tools, &tool.connection.row.name, &tool.row.name, tool.class())
     }
 
+    pub fn has_grants_on(&self, connection: &str) -> bool {
+        self.plan.plan.steps.get(self.index).is_some_and(|step| step.servers().any(|server| server == connection))
+    }
+
     /// A profile's limit is for each of its tools.
     pub fn counter(grant: &Grant, tool: &LiveTool) -> String {
         format!("{} {}", grant.label, tool.full_name)

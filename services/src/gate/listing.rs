@@ -47,6 +47,9 @@ impl Judge<'_> {
             OfferKind::Resource => catalog.resources_in(environment),
             _ => catalog.offers_in(environment, kind).cloned().collect(),
         };
+        // A step has few of them, and this spares the words of a refusal for the rest.
+        let step = self.requester.step();
+        all.retain(|offer| step.is_none_or(|step| step.has_grants_on(&offer.connection.row.name)));
         all.retain(|offer| self.listing(offer).is_ok());
         all
     }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+
 use super::{Effect, Principal, Rule, ToolFacts, ToolRules};
 use crate::Result;
 use crate::access::Role;
@@ -37,8 +39,12 @@ pub struct Policy {
 #[derive(Debug, Default)]
 pub struct PolicySet {
     /// In an order that owes nothing to the order of the policies. The first that fits is the one named.
-    rules: Vec<Arc<PlacedRule>>,
+    shared: Vec<Arc<PlacedRule>>,
+    /// Most policies are bound to one agent. Kept apart, they cost the other agents nothing.
+    private: Arc<RulesByAgent>,
 }
+
+pub(super) type RulesByAgent = IndexMap<AgentId, Vec<Arc<PlacedRule>>>;
 
 /// An environment's rule that can set aside one of the organization's. Both are given by label.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,22 +81,28 @@ impl PolicySet {
             rules.extend(own_rules.into_iter().map(placed));
         }
         rules.sort_unstable_by(|one, other| one.precedence().cmp(&other.precedence()));
-        Ok(Self { rules })
+        let (mut shared, mut private) = (Vec::new(), RulesByAgent::new());
+        for placed in rules {
+            match *placed.bindings {
+                [Binding::Agent(agent)] => private.entry(agent).or_default().push(placed),
+                _ => shared.push(placed),
+            }
+        }
+        Ok(Self { shared, private: private.into() })
     }
 
     pub fn rules_for(&self, environment: EnvironmentId, environment_name: &str, tool: &ToolFacts) -> ToolRules {
-        let in_scope = self.rules.iter().filter(|placed| placed.reaches(environment, tool));
-        let covering = in_scope.filter_map(|placed| Some((placed.clone(), placed.rule.covers(tool)?)));
-        ToolRules::new(environment_name, tool, covering)
+        ToolRules::new((environment, environment_name), tool, &self.shared, self.private.clone())
     }
 
     /// Judges by patterns and classes alone, so it includes overrides of tools that do not exist yet.
     pub fn overrides(&self) -> Vec<Override> {
         let mut overrides = Vec::new();
-        for placed in self.rules.iter().filter(|placed| placed.is_overriding()) {
+        for placed in self.shared.iter().filter(|placed| placed.is_overriding()) {
             let Some(environment) = placed.environment else { continue };
             let (rule, pattern) = (&placed.rule, &placed.rule.tests.pattern);
-            for PlacedRule { rule: other, .. } in self.rules.iter().map(Arc::as_ref).filter(|it| it.yields_to(placed)) {
+            let all = self.shared.iter().chain(self.private.values().flatten());
+            for PlacedRule { rule: other, .. } in all.map(Arc::as_ref).filter(|it| it.yields_to(placed)) {
                 let meet = pattern.repeats(&other.tests.pattern) || pattern.singles_out_a_tool_of(&other.tests.pattern);
                 if meet && rule.shares_a_class_with(other) {
                     overrides.push(Override { environment, rule: rule.label.clone(), sets_aside: other.label.clone() });
@@ -104,7 +116,7 @@ impl PolicySet {
 }
 
 impl PlacedRule {
-    fn reaches(&self, environment: EnvironmentId, tool: &ToolFacts) -> bool {
+    pub fn reaches(&self, environment: EnvironmentId, tool: &ToolFacts) -> bool {
         self.environment.is_none_or(|own| own == environment)
             && match &self.place {
                 None | Some(Place::Organization) => true,

@@ -1,28 +1,29 @@
 //! Weighs the rules that cover one tool against each other. This runs on every call.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 
 use super::call::{Call, Setting};
 use super::pattern::Naming;
 use super::rule::{Reach, Verdict};
-use super::set::PlacedRule;
-use super::{Arguments, Binding, Decision, Effect, Principal, Rule, ToolFacts};
+use super::set::{PlacedRule, RulesByAgent};
+use super::{Arguments, Decision, Effect, Principal, Rule, ToolFacts};
 use crate::catalog::ToolClass;
-use crate::ids::AgentId;
+use crate::ids::EnvironmentId;
 
 /// The rules that cover one tool in one environment, for every caller.
 #[derive(Clone, Debug)]
 pub struct ToolRules {
+    environment_id: EnvironmentId,
     environment: String,
     connection: String,
     name: String,
     exposed_name: String,
     class: ToolClass,
-    /// Most policies are bound to one agent. Kept apart, they cost the other agents nothing.
-    private: BTreeMap<AgentId, Vec<Candidate>>,
+    by_agent: Arc<RulesByAgent>,
+    /// In the order of `by_agent`. Each agent's are found when it first asks.
+    private: Vec<OnceLock<Vec<Candidate>>>,
     shared: Vec<Candidate>,
     overriding: Vec<Arc<PlacedRule>>,
 }
@@ -115,7 +116,8 @@ impl ToolRules {
 
     /// Every rule that names the tool, for whichever caller.
     pub fn covering(&self) -> impl Iterator<Item = &Rule> {
-        self.private.values().flatten().chain(&self.shared).map(|candidate| &*candidate.placed.rule)
+        let private = (0..self.private.len()).filter_map(|agent| self.private_to(agent)).flatten();
+        private.chain(&self.shared).map(|candidate| &*candidate.placed.rule)
     }
 
     /// The decision of the rules that do not depend on a call's arguments or time, and the rules that do.
@@ -123,37 +125,37 @@ impl ToolRules {
         let setting = self.setting(principal);
         let depends = |candidate: &&Candidate| matches!(candidate.placed.rule.reach(&setting), Reach::Perhaps);
         let (open, settled): (Vec<_>, Vec<_>) = self.candidates(principal).partition(depends);
-        let settled =
-            Self::new(&self.environment, &setting.tool, settled.iter().map(|it| (it.placed.clone(), it.naming)));
+        let settled = settled.iter().map(|candidate| &candidate.placed);
+        let settled = Self::new((self.environment_id, &self.environment), &setting.tool, settled, Arc::default());
         (settled.decide(principal, &Arguments::default(), now), open.iter().map(|it| it.placed.rule.clone()).collect())
     }
 
-    pub(super) fn new(
-        environment: &str,
+    pub(super) fn new<'r>(
+        (environment_id, environment): (EnvironmentId, &str),
         tool: &ToolFacts,
-        covering: impl Iterator<Item = (Arc<PlacedRule>, Naming)>,
+        shared: impl IntoIterator<Item = &'r Arc<PlacedRule>>,
+        by_agent: Arc<RulesByAgent>,
     ) -> Self {
-        let mut rules = Self {
+        let shared = Candidate::among(shared, environment_id, tool);
+        let overriding = shared.iter().filter(|it| it.placed.is_overriding() && it.naming == Naming::Proper);
+        Self {
+            environment_id,
             environment: environment.into(),
             connection: tool.connection.into(),
             name: tool.name.into(),
             exposed_name: tool.exposed_name.into(),
             class: tool.class,
-            private: BTreeMap::new(),
-            shared: Vec::new(),
-            overriding: Vec::new(),
-        };
-        for (placed, naming) in covering {
-            if placed.is_overriding() && naming == Naming::Proper {
-                rules.overriding.push(placed.clone());
-            }
-            let list = match *placed.bindings {
-                [Binding::Agent(agent)] => rules.private.entry(agent).or_default(),
-                _ => &mut rules.shared,
-            };
-            list.push(Candidate { placed, naming });
+            private: vec![OnceLock::new(); by_agent.len()],
+            by_agent,
+            overriding: overriding.map(|candidate| candidate.placed.clone()).collect(),
+            shared,
         }
-        rules
+    }
+
+    /// By the agent's place in `by_agent`.
+    fn private_to(&self, agent: usize) -> Option<&Vec<Candidate>> {
+        let (_, rules) = self.by_agent.get_index(agent)?;
+        Some(self.private.get(agent)?.get_or_init(|| Candidate::among(rules, self.environment_id, &self.facts())))
     }
 
     fn tally(&self, call: &Call) -> Tally<'_> {
@@ -188,7 +190,7 @@ impl ToolRules {
 
     fn candidates(&self, principal: Principal) -> impl Iterator<Item = &Candidate> {
         let private = match principal {
-            Principal::Agent { id, .. } => self.private.get(&id),
+            Principal::Agent { id, .. } => self.by_agent.get_index_of(&id).and_then(|agent| self.private_to(agent)),
             Principal::Person { .. } | Principal::Step { .. } => None,
         };
         private.into_iter().flatten().chain(self.shared.iter().filter(move |it| it.placed.applies_to(principal)))
@@ -213,17 +215,25 @@ impl ToolRules {
     }
 
     fn setting<'a>(&'a self, principal: Principal<'a>) -> Setting<'a> {
-        let tool = ToolFacts {
-            connection: &self.connection,
-            name: &self.name,
-            exposed_name: &self.exposed_name,
-            class: self.class,
-        };
-        Setting { principal, tool, environment: &self.environment }
+        Setting { principal, tool: self.facts(), environment: &self.environment }
+    }
+
+    fn facts(&self) -> ToolFacts<'_> {
+        let Self { connection, name, exposed_name, class, .. } = self;
+        ToolFacts { connection, name, exposed_name, class: *class }
     }
 }
 
 impl Candidate {
+    fn among<'r>(
+        rules: impl IntoIterator<Item = &'r Arc<PlacedRule>>,
+        environment: EnvironmentId,
+        tool: &ToolFacts,
+    ) -> Vec<Self> {
+        let in_scope = rules.into_iter().filter(|placed| placed.reaches(environment, tool));
+        in_scope.filter_map(|placed| Some(Self { naming: placed.rule.covers(tool)?, placed: placed.clone() })).collect()
+    }
+
     fn grants_to(&self, principal: Principal) -> bool {
         self.naming == Naming::Proper
             && (matches!(principal, Principal::Agent { .. }) || !self.placed.bindings.is_empty())
