@@ -26,9 +26,12 @@ pub async fn show(visit: Visit) -> Result {
     let filter = CostFilter { days: query.number("days")?, environment: query.given("only") };
     let chosen = GROUPS.into_iter().find(|(value, ..)| *value == query.raw("by"));
     let (_, heading, dimension) = chosen.ok_or_else(|| Error::invalid("by", "this is none of the choices"))?;
-    let summary = house.cost_summary(caller, organization, filter.clone()).await?;
-    let days = house.cost_breakdown(caller, organization, filter.clone(), Dimension::Day).await?;
-    let rows = house.cost_breakdown(caller, organization, filter, dimension).await?;
+    let (summary, days, rows) = futures_util::future::try_join3(
+        house.cost_summary(caller, organization, filter.clone()),
+        house.cost_breakdown(caller, organization, filter.clone(), Dimension::Day),
+        house.cost_breakdown(caller, organization, filter, dimension),
+    )
+    .await?;
 
     let content = if summary.totals.total_runs == 0 {
         let advice = "Costs come from model calls, from tools that report their tokens, and from tools with a price for each call.";

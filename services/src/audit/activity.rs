@@ -5,16 +5,20 @@ use std::time::Duration;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 
 use super::postings::{Exact, Field};
-use super::{AuditFilter, Checkpoint, checkpoint};
+use super::selection::Selection;
+use super::{AuditEvent, AuditFilter, Checkpoint, checkpoint};
 use crate::access::{Caller, Right};
 use crate::database::rows::audit_head;
 use crate::ids::OrganizationId;
+use crate::paging::{Page, Paging};
 use crate::policy::Effect;
 use crate::time::Time;
 use crate::{Gatehouse, Result};
 
 const BARS: i64 = 48;
-const MAX_COUNTED: usize = 50_000;
+const MAX_IN_BARS: usize = 50_000;
+/// Of the whole chain in the period, whatever the filter.
+const MAX_DENIALS: usize = 500_000;
 
 pub struct ChainState {
     pub entries: i64,
@@ -53,33 +57,48 @@ impl Gatehouse {
         Ok(ChainState { entries: head.sequence, is_sealed: head.is_sealed(&self.keys), last_checkpoint })
     }
 
-    /// Counts the matching entries from `from` through `to`.
-    pub async fn audit_histogram(
+    /// A search, and the matching entries counted over `period`, from one pass over the chain.
+    pub async fn search_audit_with_histogram(
         &self,
         caller: &Caller,
         organization: OrganizationId,
-        filter: AuditFilter,
+        mut filter: AuditFilter,
+        paging: Paging,
+        period: Option<(Time, Time)>,
+    ) -> Result<(Page<AuditEvent>, Option<Histogram>)> {
+        let (head, before) = (self.head_for(caller, organization).await?, filter.before.take());
+        let matching = self.matching(&head, filter.with_default_period()).await?;
+        let found = matching.newest(&self.database, MAX_IN_BARS).await?;
+        let page = matching.page_given(&found, &self.database, before, paging).await?;
+        let histogram = match period.filter(|_| !found.is_empty()) {
+            // Without a filter, a count is the difference of two sequence numbers, however many lie between.
+            Some(period) => Some(self.histogram(&head, period, (!matching.is_a_plain_range()).then_some(found)).await?),
+            None => None,
+        };
+        Ok((page.with(|entries| entries.into_iter().map(Into::into).collect()), histogram))
+    }
+
+    /// Of the sequences that were `found`, newest first, or else of every entry.
+    async fn histogram(
+        &self,
+        head: &audit_head::Model,
         (from, to): (Time, Time),
+        found: Option<Vec<i64>>,
     ) -> Result<Histogram> {
-        let head = self.head_for(caller, organization).await?;
         let width = (to.0 - from.0).max(0) / BARS + 1;
         let edge = |index| Time(from.0 + index * width);
         let end = to.after(Duration::from_micros(1));
         let edges: Vec<_> = (0..=BARS).map(|index| edge(index).min(end).max(from)).collect();
-        let starts = self.first_sequences_since(&head, &edges).await?;
-        let filter = AuditFilter { ts_from: None, ts_to: None, before: None, ..filter };
-        let mut matching = self.matching(&head, filter).await?.before(starts.last().copied());
-        matching.first = matching.first.max(starts.first().copied().unwrap_or(1));
+        let starts = self.first_sequences_since(head, &edges).await?;
+        let stopped_at = found.as_ref().filter(|found| found.len() == MAX_IN_BARS).map(|found| found.len() as i64);
 
-        // Without a filter, a count is the difference of two sequence numbers, however many lie between.
-        let found = match matching.is_a_plain_range() {
-            true => None,
-            false => Some(matching.newest(&self.database, MAX_COUNTED).await?),
-        };
-        let stopped_at = found.as_ref().filter(|found| found.len() == MAX_COUNTED).map(|found| found.len() as i64);
-        matching.first = found.as_ref().and_then(|found| found.last().copied()).unwrap_or(matching.first);
-        matching.exact.push(Exact::AnyOf(Field::Decision, vec![Effect::Deny.to_string()]));
-        let denied = Some(matching.newest(&self.database, MAX_COUNTED).await?).filter(|all| all.len() < MAX_COUNTED);
+        let mut denials = Selection::whole(head).before(starts.last().copied());
+        denials.first = found.as_ref().map_or(starts.first(), |found| found.last()).copied().unwrap_or(1);
+        denials.exact.push(Exact::AnyOf(Field::Decision, vec![Effect::Deny.to_string()]));
+        let mut denied = Some(denials.newest(&self.database, MAX_DENIALS).await?).filter(|all| all.len() < MAX_DENIALS);
+        if let Some((denied, found)) = denied.as_mut().zip(found.as_ref()) {
+            denied.retain(|denial| found.binary_search_by(|sequence| denial.cmp(sequence)).is_ok());
+        }
 
         let bars = (0..).zip(starts.array_windows()).map(|(index, &[start, next])| {
             let count = |newest_first: &Vec<i64>| {

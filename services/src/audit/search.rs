@@ -138,6 +138,15 @@ impl From<Entry> for AuditEvent {
     }
 }
 
+impl AuditFilter {
+    pub(super) fn with_default_period(mut self) -> Self {
+        if self.ts_from.is_none() && self.run_id.is_none() && self.after.is_none() {
+            self.ts_from = Some(self.ts_to.unwrap_or_else(Time::now).before(DEFAULT_PERIOD));
+        }
+        self
+    }
+}
+
 impl Entry {
     pub(super) fn payload_field<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
         json::Object::parse(self.payload.as_deref()?)?.read(key)
@@ -154,11 +163,9 @@ impl Gatehouse {
         paging: Paging,
     ) -> Result<Page<AuditEvent>> {
         let head = self.head_for(caller, organization).await?;
-        if filter.ts_from.is_none() && filter.run_id.is_none() && filter.after.is_none() {
-            filter.ts_from = Some(filter.ts_to.unwrap_or_else(Time::now).before(DEFAULT_PERIOD));
-        }
         let before = filter.before.take();
-        let page = self.matching(&head, filter).await?.page(&self.database, before, paging).await?;
+        let page =
+            self.matching(&head, filter.with_default_period()).await?.page(&self.database, before, paging).await?;
         Ok(page.with(|entries| entries.into_iter().map(Into::into).collect()))
     }
 

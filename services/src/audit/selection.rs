@@ -83,8 +83,19 @@ impl Selection {
 
     /// Newest first. The count is of the whole selection, wherever the page lies.
     pub async fn page(&self, database: &Database, before: Option<i64>, paging: Paging) -> Result<Page<Entry>> {
+        self.page_given(&self.newest(database, MAX_COUNTED).await?, database, before, paging).await
+    }
+
+    /// For a caller that has looked for the `newest` already, and for `MAX_COUNTED` of them or more.
+    pub async fn page_given(
+        &self,
+        newest: &[i64],
+        database: &Database,
+        before: Option<i64>,
+        paging: Paging,
+    ) -> Result<Page<Entry>> {
         let (mut skip, take) = paging.window().map(|(skip, take)| (skip as usize, take as usize))?;
-        let counted = self.newest(database, MAX_COUNTED).await?;
+        let counted = newest.get(..MAX_COUNTED).unwrap_or(newest);
         let (count, mut rest) = (counted.len(), self.before(before));
         let mut found: Vec<_> = counted.iter().copied().filter(|sequence| *sequence <= rest.last).collect();
         let mut read_through = counted.last().copied().filter(|_| count == MAX_COUNTED);
@@ -117,18 +128,19 @@ impl Gatehouse {
     /// For moments in rising order. It bisects the chain, which saves every call the cost of an index on time.
     pub(super) async fn first_sequences_since(&self, head: &audit_head::Model, moments: &[Time]) -> Result<Vec<i64>> {
         let moments: Vec<_> = moments.iter().map(|moment| format!("({})", moment.0)).collect();
-        let is_early =
-            "(SELECT time FROM audit_entries WHERE organization_id = $1 AND sequence = (low + high) / 2) < moment";
+        // `earlier` counts the entries before the moment. Steps that halve make the moments share their first reads.
         let sql = format!(
-            "WITH RECURSIVE bisection (moment, low, high) AS (
-                SELECT CAST(column1 AS BIGINT), CAST(1 AS BIGINT), CAST({} AS BIGINT) + 1 FROM (VALUES {}) AS moments
-                UNION ALL SELECT moment,
-                    CASE WHEN {is_early} THEN (low + high) / 2 + 1 ELSE low END,
-                    CASE WHEN {is_early} THEN high ELSE (low + high) / 2 END
-                FROM bisection WHERE low < high
-            ) SELECT low FROM bisection WHERE low >= high ORDER BY moment",
-            head.sequence,
-            moments.join(","),
+            "WITH RECURSIVE bisection (moment, earlier, step) AS (
+                SELECT CAST(column1 AS BIGINT), CAST(0 AS BIGINT), CAST({first_step} AS BIGINT)
+                FROM (VALUES {moments}) AS moments
+                UNION ALL SELECT moment, earlier + CASE WHEN earlier + step <= {length} AND (
+                    SELECT time FROM audit_entries WHERE organization_id = $1 AND sequence = earlier + step
+                ) < moment THEN step ELSE 0 END, step / 2
+                FROM bisection WHERE step > 0
+            ) SELECT earlier + 1 FROM bisection WHERE step = 0 ORDER BY moment",
+            first_step = 1_i64 << head.sequence.max(1).ilog2(),
+            length = head.sequence,
+            moments = moments.join(","),
         );
         self.database.read_raw(self.database.about(head.organization_id, sql), |row| row.get(0)).await
     }

@@ -1,6 +1,7 @@
 //! What a canvas shows: cards, the rows inside them, and the edges between them.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -91,7 +92,7 @@ pub struct Edge {
     pub rules: Vec<String>,
     /// For an edge to a connection: the keys of the tools that it stands for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub covers: Vec<String>,
+    pub covers: Vec<Arc<str>>,
     /// Why the gate decides otherwise than the edge says.
     pub overruled: Option<String>,
     #[serde(skip)]

@@ -107,7 +107,7 @@ impl<'a> RuleEdges<'a> {
                 snapshot.node_key(NodeKind::Connection, Some(tool.row.environment_id), &tool.connection.row.name);
             let target =
                 targets.entry(card.clone()).or_insert(Target { key: card, is_named: false, covers: Vec::new() });
-            target.covers.extend(others.iter().map(|(_, key)| String::from(&**key)));
+            target.covers.extend(others.iter().map(|(_, key)| key.clone()));
         }
         targets.into_values().collect()
     }
@@ -117,7 +117,7 @@ struct Target {
     key: String,
     /// The pattern means this node and nothing else.
     is_named: bool,
-    covers: Vec<String>,
+    covers: Vec<Arc<str>>,
 }
 
 /// Marks each of the agents' edges for which a stricter rule decides.
@@ -130,8 +130,8 @@ pub(super) fn mark_overruled(graph: &mut Graph, snapshot: &Snapshot) {
             EdgeKind::Approve => Effect::Approve,
             _ => continue,
         };
-        let tools =
-            edge.covers.iter().chain([&edge.to]).filter_map(|key| snapshot.catalog.tools.get(&ToolId(*ids.get(key)?)));
+        let keys = edge.covers.iter().map(AsRef::as_ref).chain([edge.to.as_str()]);
+        let tools = keys.filter_map(|key| snapshot.catalog.tools.get(&ToolId(*ids.get(key)?)));
         let mut outlooks = tools.map(|tool| Outlook::of(snapshot, agent, tool));
         edge.overruled =
             outlooks.find(|outlook| outlook.verdict.is_stricter_than(effect)).map(|outlook| outlook.reason);

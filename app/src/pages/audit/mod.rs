@@ -25,16 +25,11 @@ const PAGE: Paging = Paging { page: None, page_size: Some(50) };
 pub async fn show(visit: Visit) -> Result {
     let (house, caller, organization) = (&visit.house, &visit.caller, visit.organization()?);
     let (filter, before) = (filters::read(&visit)?, visit.query.number("before")?);
-    let entries = house.search_audit(caller, organization, AuditFilter { before, ..filter.clone() }, PAGE).await?;
-    let histogram = match filter.ts_from.zip(filter.ts_to) {
-        Some((from, to)) if entries.count > 0 => {
-            // A young chain would be one bar at the edge.
-            let began = visit.place.as_ref().map_or(from, |place| place.organization.created_at);
-            let period = (from.max(began).min(to), to);
-            Some(house.audit_histogram(caller, organization, filter.clone(), period).await?)
-        }
-        _ => None,
-    };
+    // A young chain would be one bar at the edge.
+    let began = visit.place.as_ref().map(|place| place.organization.created_at).unwrap_or_default();
+    let period = filter.ts_from.zip(filter.ts_to).map(|(from, to)| (from.max(began).min(to), to));
+    let search = AuditFilter { before, ..filter.clone() };
+    let (entries, histogram) = house.search_audit_with_histogram(caller, organization, search, PAGE, period).await?;
     let state = house.chain_state(caller, organization).await?;
     let open = match visit.query.number("open")? {
         Some(sequence) => Some(house.audit_entry(caller, organization, sequence).await?),

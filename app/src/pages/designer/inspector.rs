@@ -36,7 +36,8 @@ fn about_node(stage: &Stage, node: &Node) -> Vec<AnyView> {
         .facts
         .iter()
         .fold(facts, |facts, (name, text)| facts.with(name, view! { <Prose text=text.clone() /> }.into_any()));
-    let is_incident = |edge: &&Edge| edge.from == node.key || edge.to == node.key || edge.covers.contains(&node.key);
+    let is_incident =
+        |edge: &&Edge| edge.from == node.key || edge.to == node.key || edge.covers.iter().any(|key| **key == node.key);
     let edges: Vec<_> = stage.graph.edges.iter().filter(is_incident).collect();
     let mut lines: Vec<_> = edges.iter().take(MOST_EDGES).map(|edge| edge_line(stage, node, edge)).collect();
     lines.extend(

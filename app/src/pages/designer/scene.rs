@@ -91,7 +91,7 @@ fn places_of_links(graph: &Graph) -> HashMap<&str, usize> {
 
 /// The tools that an edge covers, as half-open ranges of those places. By key, each wildcard would repeat them all.
 fn covered_ranges(edge: &Edge, links: &HashMap<&str, usize>) -> Vec<[usize; 2]> {
-    let mut places: Vec<usize> = edge.covers.iter().filter_map(|key| links.get(key.as_str()).copied()).collect();
+    let mut places: Vec<usize> = edge.covers.iter().filter_map(|key| links.get(&**key).copied()).collect();
     places.sort_unstable();
     places.chunk_by(|one, next| *one + 1 == *next).filter_map(|run| Some([*run.first()?, *run.last()? + 1])).collect()
 }
