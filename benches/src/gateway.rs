@@ -58,16 +58,32 @@ impl Gateway {
 
     /// A line of the process's status, such as `VmRSS`.
     pub fn megabytes(&self, name: &str) -> Result<u64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid()?))?;
-        let kilobytes = status.split(name).nth(1).and_then(|rest| rest.split_whitespace().nth(1));
-        Ok(kilobytes.context("no such line")?.parse::<u64>()? / 1024)
+        megabytes(self.pid()?, name)
+    }
+
+    /// `VmHWM` starts again from what the process has now.
+    pub fn forget_peak(&self) -> Result<()> {
+        Ok(std::fs::write(format!("/proc/{}/clear_refs", self.pid()?), "5")?)
     }
 
     pub async fn command(&self, arguments: &[&str]) -> Result<String> {
-        let output = self.with(arguments).output().await?;
+        Ok(self.watched_command(arguments).await?.0)
+    }
+
+    /// Also gives the most megabytes that the command was seen to take.
+    pub async fn watched_command(&self, arguments: &[&str]) -> Result<(String, u64)> {
+        let process = self.with(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let (pid, mut peak) = (process.id().context("no process")?, 0);
+        let mut ended = std::pin::pin!(process.wait_with_output());
+        let output = loop {
+            match tokio::time::timeout(Duration::from_millis(10), &mut ended).await {
+                Ok(output) => break output?,
+                Err(_) => peak = megabytes(pid, "VmHWM").unwrap_or(peak),
+            }
+        };
         let [said, complained] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
         ensure!(output.status.success(), "{arguments:?}: {said:.2000}{complained}");
-        Ok(said.trim().into())
+        Ok((said.trim().into(), peak))
     }
 
     pub async fn client(&self, credential: &str) -> Result<Client> {
@@ -101,4 +117,10 @@ impl Gateway {
         let ticks = status.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
         Ok(Duration::from_millis(10 * ticks.map(str::parse::<u64>).sum::<Result<u64, _>>()?))
     }
+}
+
+fn megabytes(pid: u32, name: &str) -> Result<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let kilobytes = status.split(name).nth(1).and_then(|rest| rest.split_whitespace().nth(1));
+    Ok(kilobytes.context("no such line")?.parse::<u64>()? / 1024)
 }

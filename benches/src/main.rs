@@ -60,13 +60,17 @@ async fn main() -> Result<()> {
 }
 
 async fn measure(gateway: &mut Gateway, installation: &Installation, report: &mut Report) -> Result<()> {
+    report.milliseconds("The first start", gateway.start().await?);
+    gateway.until_idle().await?;
+    gateway.stop().await?;
     report.milliseconds("Start until ready", gateway.start().await?);
     gateway.until_idle().await?;
     report.add("Memory when idle", format!("{} MB", gateway.megabytes("VmRSS")?));
     reading::time_pages(gateway, installation, report).await?;
     calls::time_single_requests(gateway, installation, report).await?;
-    reading::time_commands(gateway, installation, report).await?;
+    let peak = gateway.megabytes("VmHWM")?;
+    let peak = peak.max(reading::time_commands(gateway, installation, report).await?);
     calls::time_throughput(gateway, installation, report).await?;
-    report.add("Memory at the peak", format!("{} MB", gateway.megabytes("VmHWM")?));
+    report.add("Memory at the peak", format!("{} MB", peak.max(gateway.megabytes("VmHWM")?)));
     Ok(())
 }

@@ -94,27 +94,34 @@ pub async fn time_pages(gateway: &Gateway, installation: &Installation, report: 
     Ok(())
 }
 
-pub async fn time_commands(gateway: &Gateway, installation: &Installation, report: &mut Report) -> Result<()> {
+/// Gives the most megabytes that the server took.
+pub async fn time_commands(gateway: &Gateway, installation: &Installation, report: &mut Report) -> Result<u64> {
     let [export, draft] = ["export.ndjson", "draft.yaml"].map(|name| gateway.data.join(name).display().to_string());
     std::fs::write(
         &draft,
         format!("policies: {{draft: {{deny: [{}]}}}}", installation.busy().tools.last().context("no tool")?),
     )?;
     let commands: [(&str, &[&str]); 4] = [
-        ("`audit verify`, in entries", &["audit", "verify"]),
-        ("`audit export`, in entries", &["audit", "export", "-o", &export]),
-        ("`audit verify FILE`, in entries", &["audit", "verify", &export]),
-        ("`policy replay`, in entries", &["policy", "replay", &draft]),
+        ("`audit verify`", &["audit", "verify"]),
+        ("`audit export`", &["audit", "export", "-o", &export]),
+        ("`audit verify FILE`", &["audit", "verify", &export]),
+        ("`policy replay`", &["policy", "replay", &draft]),
     ];
-    let (entries, mut calls) = (chain_length(gateway).await?, Vec::new());
+    let (entries, mut calls, mut peak) = (chain_length(gateway).await?, Vec::new(), 0);
     for (what, arguments) in commands {
-        let (took, meanwhile) = calling_during(gateway, installation, gateway.command(arguments)).await?;
-        report.rate(what, entries, took);
+        let (before, mut own_peak) = (gateway.megabytes("VmRSS")?, 0);
+        gateway.forget_peak()?;
+        let command = async { gateway.watched_command(arguments).await.map(|(_, peak)| own_peak = peak) };
+        let (took, meanwhile) = calling_during(gateway, installation, command).await?;
+        report.rate(&format!("{what}, in entries"), entries, took);
+        let more = gateway.megabytes("VmHWM")?.saturating_sub(before);
+        report.add(&format!("{what}: its memory, and the server's growth"), format!("{own_peak}, {more} MB"));
+        peak = peak.max(before + more);
         calls.extend(meanwhile);
     }
     report.milliseconds("A call during those four, at the 99th percentile", percentile(calls, 99));
-    report.add("Memory at the peak so far", format!("{} MB", gateway.megabytes("VmHWM")?));
-    Ok(std::fs::remove_file(export)?)
+    std::fs::remove_file(export)?;
+    Ok(peak)
 }
 
 async fn chain_length(gateway: &Gateway) -> Result<u64> {
