@@ -3,7 +3,8 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use sea_orm::{Condition, DatabaseTransaction, EntityTrait, QueryOrder, QuerySelect};
+use sea_orm::sea_query::Expr;
+use sea_orm::{ColumnTrait, Condition, DatabaseTransaction, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use uuid::Uuid;
@@ -21,6 +22,9 @@ use crate::{Error, Result};
 
 /// Calls wait for a transaction that encrypts history again, so it takes on no further row after this long.
 const LONGEST_TURN: Duration = Duration::from_millis(10);
+/// A start must open every signing key. This one moves first and the others last, so that an unfinished rotation
+/// lets neither master key pass alone.
+const FIRST_TO_MOVE: &str = "tokens";
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Serialize, utoipa::ToSchema)]
@@ -112,6 +116,10 @@ impl Gatehouse {
         reencrypted += reencrypt_history(&self.database, &vault, History::Runs, runs).await?;
         let contents = Batches::<approval_content::Entity>::new(approval_content::Column::Id, Condition::all());
         reencrypted += reencrypt_history(&self.database, &vault, History::Approvals, contents).await?;
+        let transaction = self.database.begin_write().await?;
+        reencrypted +=
+            reencrypt_signing_keys(&transaction, &vault, signing_key::Column::Purpose.ne(FIRST_TO_MOVE)).await?;
+        transaction.commit().await?;
 
         let message = match new_key {
             Some(key) => {
@@ -127,13 +135,9 @@ impl Gatehouse {
     }
 }
 
-/// With [`History`], every column that holds a ciphertext.
+/// With [`History`] and the signing keys, every column that holds a ciphertext.
 async fn reencrypt_configuration(transaction: &DatabaseTransaction, vault: &Vault) -> Result<usize> {
-    let mut count = 0;
-    for mut row in signing_key::Entity::find().all(transaction).await? {
-        count += reseal(vault, [&mut row.ciphertext]);
-        database::update(transaction, row).await?;
-    }
+    let mut count = reencrypt_signing_keys(transaction, vault, signing_key::Column::Purpose.eq(FIRST_TO_MOVE)).await?;
     for mut row in secret::Entity::find().all(transaction).await? {
         count += reseal(vault, [&mut row.ciphertext]);
         database::update(transaction, row).await?;
@@ -150,6 +154,15 @@ async fn reencrypt_configuration(transaction: &DatabaseTransaction, vault: &Vaul
     // Locked, since a renewal does not wait for the chain.
     for mut row in upstream_account::Entity::find().lock_exclusive().all(transaction).await? {
         count += reseal(vault, &mut row.sealed);
+        database::update(transaction, row).await?;
+    }
+    Ok(count)
+}
+
+async fn reencrypt_signing_keys(transaction: &DatabaseTransaction, vault: &Vault, which: Expr) -> Result<usize> {
+    let mut count = 0;
+    for mut row in signing_key::Entity::find().filter(which).all(transaction).await? {
+        count += reseal(vault, [&mut row.ciphertext]);
         database::update(transaction, row).await?;
     }
     Ok(count)

@@ -238,6 +238,8 @@ impl Gatehouse {
         let [delivery_key, signature_key] = keys.map(|key| {
             key.map(|key| crate::secrets::digest(format!("{}/{}/{key}", version.environment_id, version.name)))
         });
+        // Held until the row is stored, so that a rotation of the master key waits for it.
+        let vault = self.vault.load_full();
         let row = Model {
             id,
             created_at: now,
@@ -249,7 +251,7 @@ impl Gatehouse {
             cause: AsJson(cause),
             status: PlanStatus::Queued,
             report: AsJson::default(),
-            sealed_progress: self.vault.load().seal(&owner(snapshot.id(), id), &json::text(&progress)),
+            sealed_progress: vault.seal(&owner(snapshot.id(), id), &json::text(&progress)),
             call_state: None,
             instance_id: None,
             waiting_on: None,

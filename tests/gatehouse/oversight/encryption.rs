@@ -45,6 +45,9 @@ async fn a_rotation_that_stops_within_the_history_loses_nothing_and_two_at_once_
     assert_eq!(house.entries("master_key.rotate").await.len(), 1);
     assert_contains(&house.master_key(), &old_key);
     house.kill().await;
+    for alone in house.master_key().split(',') {
+        assert_contains(&house.serve().env("SECRETSTORE_FERNET_KEY", alone).await.error(), "master key is wrong");
+    }
     house.start().await;
     assert_eq!(house.approval(&id).await["arguments"], json!({"n": 1}));
 
