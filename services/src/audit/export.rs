@@ -1,9 +1,8 @@
 //! Reads a whole chain in order, to export it or to verify it.
 
 use futures_util::{Stream, TryStreamExt, stream};
-use sea_orm::sea_query::Order;
+use sea_orm::sea_query::{Order, Query};
 use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, QueryFilter, QueryOrder, QuerySelect};
-use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 use super::verify::CheckpointLine;
@@ -14,7 +13,9 @@ use crate::database::rows::audit_head;
 use crate::ids::OrganizationId;
 use crate::{Error, Gatehouse, Result};
 
-const ENTRIES_PER_READ: u64 = 1000;
+const ENTRIES_PER_READ: i64 = 1000;
+/// One fewer than the long reads that SQLite allows, so that a page still gets its turn.
+const BATCHES_AT_ONCE: usize = 3;
 
 impl Gatehouse {
     /// The number of entries, and the chain as lines of JSON with each checkpoint after the entry that it signs.
@@ -28,82 +29,88 @@ impl Gatehouse {
             error.log_cause();
         }
         let head = self.head_for(caller, organization).await?;
-        let lines = in_parallel(links(self.database.clone(), &head), |links| lines(links).map_err(Error::internal));
+        let lines = in_batches(self.database.clone(), &head, |links| lines(links).map_err(Error::internal));
         Ok((head.sequence, lines))
     }
 }
 
-/// Works on two batches at a time, away from the threads that serve calls, and keeps their order.
-pub(super) fn in_parallel<T: Send + 'static>(
-    batches: impl Stream<Item = Result<Vec<Link>>>,
+/// The chain up to `head`, in order. Batches are read and worked on side by side, away from the threads that serve
+/// calls. Calls go on meanwhile, so no transaction is held.
+pub(super) fn in_batches<T: Send + 'static>(
+    database: Database,
+    head: &audit_head::Model,
     work: fn(Vec<Link>) -> Result<T>,
-) -> impl Stream<Item = Result<T>> {
-    let start = move |batch| async move { spawn_blocking(move || work(batch)).await.map_err(Error::internal)? };
-    batches.map_ok(start).try_buffered(2)
-}
-
-/// Batches of the chain up to `head`, each read while the one before is worked on. Calls go on meanwhile, so no
-/// transaction is held.
-pub(super) fn links(database: Database, head: &audit_head::Model) -> impl Stream<Item = Result<Vec<Link>>> + use<> {
-    let (organization, end, (ahead, batches)) = (head.organization_id, head.sequence, mpsc::channel(1));
-    let reading = tokio::spawn(async move {
-        let mut after = i64::MIN;
-        while let Some((links, last)) = batch_after(&database, organization, after, end).await? {
-            if ahead.send(links).await.is_err() {
-                return Ok(());
-            }
-            after = last;
+) -> impl Stream<Item = Result<T>> + use<T> {
+    let (organization, end) = (head.organization_id, head.sequence);
+    let started = stream::try_unfold(Some(i64::MIN), move |after| {
+        let database = database.clone();
+        async move {
+            let Some(after) = after else { return Ok(None) };
+            let through = end_of_batch(&database, organization, after, end).await?;
+            let batch = tokio::spawn(async move {
+                let links = match through {
+                    Some(through) => links(&database, organization, after + 1, through).await?,
+                    None => leftovers(&database, organization, after, end).await?,
+                };
+                spawn_blocking(move || work(links)).await.map_err(Error::internal)?
+            });
+            Ok(Some((async { batch.await.map_err(Error::internal)? }, through)))
         }
-        _ = ahead.send(leftovers(&database, organization, after, end).await?).await;
-        Ok(())
     });
-    stream::try_unfold((batches, reading), |(mut batches, reading)| async move {
-        match batches.recv().await {
-            Some(links) => Ok(Some((links, (batches, reading)))),
-            None => reading.await.map_err(Error::internal)?.map(|()| None),
-        }
-    })
+    started.try_buffered(BATCHES_AT_ONCE)
 }
 
-/// With the sequence of its last entry.
-async fn batch_after(
-    database: &Database,
-    organization: OrganizationId,
-    after: i64,
-    end: i64,
-) -> Result<Option<(Vec<Link>, i64)>> {
+/// Counted from the next entry that is there, since a forged chain may have gaps of any length.
+async fn end_of_batch(database: &Database, organization: OrganizationId, after: i64, end: i64) -> Result<Option<i64>> {
+    let next = Query::select()
+        .column(entry::Column::Sequence)
+        .from(entry::Entity)
+        .and_where(entry::Column::OrganizationId.eq(organization))
+        .and_where(entry::Column::Sequence.gt(after))
+        .order_by(entry::Column::Sequence, Order::Asc)
+        .limit(1)
+        .take();
+    let next = database.look_up(database.reader.get_database_backend().build(&next), |row| row.get::<i64>(0)).await?;
+    Ok(next.filter(|next| *next <= end).map(|next| Ord::min(next.saturating_add(ENTRIES_PER_READ - 1), end)))
+}
+
+async fn links(database: &Database, organization: OrganizationId, from: i64, through: i64) -> Result<Vec<Link>> {
     let entries = Entry::select()
         .and_where(entry::Column::OrganizationId.eq(organization))
-        .and_where(entry::Column::Sequence.between(after.saturating_add(1), end))
+        .and_where(entry::Column::Sequence.between(from, through))
         .order_by(entry::Column::Sequence, Order::Asc)
-        .limit(ENTRIES_PER_READ)
         .take();
     let entries = database.read(&entries, Entry::from_row).await?;
-    let Some(last) = entries.last().map(|entry| entry.sequence) else { return Ok(None) };
-    let mut checkpoints = checkpoints(database, organization, after + 1, last).await?.into_iter().peekable();
+    let mut checkpoints = checkpoints(database, organization, from, through).await?.into_iter().peekable();
     let mut links = Vec::with_capacity(entries.len() + checkpoints.len());
     for entry in entries {
         let sequence = entry.sequence;
         links.push(Link::Entry(entry));
         links.extend(std::iter::from_fn(|| checkpoints.next_if(|next| next.sequence <= sequence)).map(unchecked));
     }
-    Ok(Some((links, last)))
+    links.extend(checkpoints.map(unchecked));
+    Ok(links)
 }
 
 /// What an untouched chain never has: checkpoints without their entry, and entries that the head does not cover.
-async fn leftovers(database: &Database, organization: OrganizationId, last_entry: i64, end: i64) -> Result<Vec<Link>> {
+async fn leftovers(
+    database: &Database,
+    organization: OrganizationId,
+    read_through: i64,
+    end: i64,
+) -> Result<Vec<Link>> {
     let transaction = database.begin_read().await?;
     let head = audit_head::Entity::find_by_id(organization).one(&transaction).await?.map_or(end, |head| head.sequence);
     let beyond = entry::Entity::find()
         .filter(entry::Column::OrganizationId.eq(organization))
         .filter(entry::Column::Sequence.gt(head));
-    let entries = beyond.order_by_asc(entry::Column::Sequence).limit(ENTRIES_PER_READ).all(&transaction).await?;
+    let entries = beyond.order_by_asc(entry::Column::Sequence).limit(ENTRIES_PER_READ as u64).all(&transaction).await?;
     let column = checkpoint::Column::Sequence;
     let orphans = checkpoint::Entity::find()
         .filter(checkpoint::Column::OrganizationId.eq(organization))
-        .filter(column.between(last_entry + 1, end).or(column.gt(head)))
+        .filter(column.gt(read_through).and(column.lte(end)).or(column.gt(head)))
         .order_by_asc(column)
-        .limit(ENTRIES_PER_READ)
+        .limit(ENTRIES_PER_READ as u64)
         .all(&transaction)
         .await?;
     Ok(entries.into_iter().map(Link::Entry).chain(orphans.into_iter().map(unchecked)).collect())

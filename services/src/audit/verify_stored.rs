@@ -7,7 +7,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::export::{in_parallel, links};
+use super::export::in_batches;
 use super::postings::IndexCheck;
 use super::{Checkpoint, FlawKind, Link, Trust, Verification, Verifier};
 use crate::access::Caller;
@@ -63,7 +63,7 @@ impl Gatehouse {
         let public_key = Some(self.keys.checkpoints.verifying_key().to_bytes().into());
         let verifier = Verifier::new(Trust { public_key, checkpoints: checkpoint.into_iter().collect() });
         let (database, keys) = (self.database.clone(), self.keys.clone());
-        let batches = in_parallel(links(database.clone(), &head), |mut batch| {
+        let batches = in_batches(database.clone(), &head, |mut batch| {
             batch.iter_mut().for_each(Link::check_ahead);
             Ok(batch)
         });
