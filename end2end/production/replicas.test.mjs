@@ -90,6 +90,7 @@ describe("replicas", () => {
 
   test("a call whose commit is not confirmed is not sent, and gets its outcome", async () => {
     const bot = await agent("doubtful");
+    await one.admin.post("/pricing", { tool: "crm/echo", cost_per_call: 0.25 });
     await until("the commit that is lost is the call's", async () => {
       wire.losesNextConfirmation = true;
       return (await outcomeOf(bot, "crm__echo", { id: "doubtful" })) === "audit_unavailable";
@@ -100,6 +101,10 @@ describe("replicas", () => {
     await until("the outcome is written", async () => (await actions()).includes("tool.run.failed"));
     const counts = await actions().then((all) => ["tool.run", "tool.run.success"].map((action) => count(all, action)));
     assert.deepEqual(counts, [passed + 1, passed]);
+    await until("the budget has its price back", async () => {
+      const costs = await one.admin.get("/costs");
+      return Number(costs.spent_this_month) === costs.total_cost;
+    });
   });
 
   test("one that has lost the database refuses calls, and comes back by itself", async () => {

@@ -43,10 +43,10 @@ pub struct Model {
     #[sea_orm(ignore)]
     #[serde(skip)]
     pub spend: Option<Box<crate::costs::Spend>>,
-    /// Another replica has recorded this call's outcome as unknown, and the roll-ups have it at this price.
+    /// Another replica has recorded this call's outcome as unknown, and the roll-ups have it at this time and price.
     #[sea_orm(ignore)]
     #[serde(skip)]
-    pub already_charged: Option<crate::costs::Money>,
+    pub already_charged: Option<(Time, crate::costs::Money)>,
     /// The process that owes this call an outcome. Bookkeeping, and no part of the record.
     #[serde(skip)]
     pub instance_id: Option<i64>,

@@ -51,7 +51,11 @@ impl Lease {
 
     /// While this process was cut off, another may have given up on the call whose outcome this is. Asked under the
     /// chain's lock, so that the call counts once.
-    pub async fn already_charged(&self, transaction: &DatabaseTransaction, outcome: &Entry) -> Result<Option<Money>> {
+    pub async fn already_charged(
+        &self,
+        transaction: &DatabaseTransaction,
+        outcome: &Entry,
+    ) -> Result<Option<(Time, Money)>> {
         let is_in_doubt = |run: &RunId| {
             self.open.get(run).is_some_and(|call| call.has_outlived_a_lease || self.may_have_ended())
                 && action::OUTCOMES.contains(&outcome.action.as_str())
@@ -60,8 +64,8 @@ impl Lease {
         let unknown = entry::Entity::find()
             .filter(entry::Column::RunId.eq(run))
             .filter(entry::Column::Action.eq(action::RUN_UNKNOWN));
-        let price = |unknown: Entry| unknown.payload_field::<Spend>("usage").unwrap_or_default().call_cost;
-        Ok(unknown.one(transaction).await?.map(price))
+        let price = |unknown: &Entry| unknown.payload_field::<Spend>("usage").unwrap_or_default().call_cost;
+        Ok(unknown.one(transaction).await?.map(|unknown| (unknown.time, price(&unknown))))
     }
 
     fn may_have_ended(&self) -> bool {
@@ -94,19 +98,23 @@ impl Gatehouse {
     pub(crate) async fn close_ended_leases(&self) -> Result<()> {
         let others = instance::Entity::find().filter(instance::Column::Id.ne(self.audit.instance_id));
         for other in others.all(&self.database.reader).await? {
-            // One process at a time opens a SQLite folder, so any other is gone.
-            if self.database.is_sqlite() || other.lease_ends_at < Time::now() {
+            if self.may_close(&other) {
                 self.close_lease(other.id).await?;
             }
         }
         Ok(())
     }
 
+    /// One process at a time opens a SQLite folder, so any other is gone.
+    fn may_close(&self, lease: &instance::Model) -> bool {
+        lease.id == self.audit.instance_id || self.database.is_sqlite() || lease.lease_ends_at < Time::now()
+    }
+
     pub(crate) async fn close_lease(&self, instance_id: i64) -> Result<()> {
         let transaction = self.database.begin_write().await?;
-        let Some(ended) = instance::Entity::find_by_id(instance_id).lock_exclusive().one(&transaction).await? else {
-            return Ok(());
-        };
+        let lease = instance::Entity::find_by_id(instance_id).lock_exclusive().one(&transaction).await?;
+        // It may have been renewed since it was found.
+        let Some(ended) = lease.filter(|lease| self.may_close(lease)) else { return Ok(()) };
         for head in
             audit_head::Entity::find().order_by_asc(audit_head::Column::OrganizationId).all(&transaction).await?
         {

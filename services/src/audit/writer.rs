@@ -43,6 +43,11 @@ pub trait Companion: Send + Sync {
         None
     }
 
+    /// What takes it back, for a call that was recorded and then not sent.
+    fn undoing(&self) -> Option<Arc<dyn Companion>> {
+        None
+    }
+
     /// `false` writes nothing, and makes the entry stale.
     async fn write(&self, transaction: &DatabaseTransaction) -> Result<bool> {
         let statement = self.statement(transaction.get_database_backend());
@@ -314,7 +319,9 @@ impl Task {
             let reason = "The database did not confirm the call's entry, so the call was not sent.";
             let payload = Payload::new().with("code", &"audit_unavailable").with("reason", &reason);
             let entry = Some(entry.header().followed_by(action::RUN_FAILED, payload));
-            **job = Job { entry, companions: vec![Arc::new(Abandoned(run))], is_fact: true, ..Job::default() };
+            let undoings = job.companions.iter().filter_map(|companion| companion.undoing());
+            let companions = undoings.chain([Arc::new(Abandoned(run)) as _]).collect();
+            **job = Job { entry, companions, is_fact: true, ..Job::default() };
             true
         });
         Ok(())

@@ -79,10 +79,7 @@ impl Budgets {
 impl Reservation {
     /// Commits with the decision. After a crash it stays spent, since the call may have run.
     pub fn taking(self) -> Option<Arc<dyn Companion>> {
-        (self.reserved > Money::ZERO).then(|| match self.budgets.has_limit() {
-            true => Arc::new(self) as _,
-            false => Arc::new(Addition(self.budgets, self.reserved)) as _,
-        })
+        (self.reserved > Money::ZERO).then(|| Arc::new(self) as _)
     }
 
     /// Commits with the outcome.
@@ -93,6 +90,14 @@ impl Reservation {
 
 #[async_trait::async_trait]
 impl Companion for Reservation {
+    fn statement(&self, backend: DbBackend) -> Option<Statement> {
+        if self.budgets.has_limit() { None } else { Addition(self.budgets, self.reserved).statement(backend) }
+    }
+
+    fn undoing(&self) -> Option<Arc<dyn Companion>> {
+        self.settling(Money::ZERO)
+    }
+
     async fn write(&self, transaction: &DatabaseTransaction) -> Result<bool> {
         Ok(self.budgets.objection(transaction, self.price).await?.is_none()
             && Addition(self.budgets, self.reserved).write(transaction).await?)

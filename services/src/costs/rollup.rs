@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use uuid::Uuid;
 
-use super::Spend;
+use super::{Money, Spend};
 use crate::access::{Caller, Right};
 use crate::audit::{Entry, action};
 use crate::database::{Cell, Insert, RowsToInsert};
@@ -80,7 +80,17 @@ pub fn roll_up<'a>(entries: &[&'a Entry]) -> RowsToInsert<'a> {
             tool: if is_tool_call { &entry.target } else { "" },
             model: entry.spend.as_ref().map_or("", |spend| &spend.model),
         };
-        if let Some(price) = entry.already_charged {
+        if let Some((charged_at, price)) = entry.already_charged {
+            if day_of(charged_at) < key.day {
+                // That day is closed, with the run and its price. Only the tokens are news.
+                let sums = days.entry(key).or_default();
+                sums.subject = &entry.subject;
+                entry
+                    .spend
+                    .iter()
+                    .for_each(|spend| sums.spend.add(&Spend { call_cost: Money::ZERO, ..Spend::clone(spend) }));
+                continue;
+            }
             let unknown = days.entry(Key { model: "", ..key }).or_default();
             (unknown.subject, unknown.runs) = (&entry.subject, unknown.runs - 1);
             unknown.spend.call_cost.0 -= price.0;
