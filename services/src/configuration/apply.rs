@@ -88,6 +88,17 @@ impl Gatehouse {
         self.apply_within(change, document, options).await
     }
 
+    /// Gives the refusal that `apply_edited_policy` would for a draft that is only replayed.
+    pub async fn check_edited_policy(
+        &self,
+        caller: &Caller,
+        document: &Document,
+        seen: Option<(PolicyId, i32)>,
+    ) -> Result<()> {
+        let organization = self.find_organization(caller, document.organization.as_deref()).await?;
+        require_as_seen(&*self.authorize(caller, organization, Right::ReadConfiguration).await?, document, seen)
+    }
+
     async fn apply_within(&self, mut change: Change<'_>, document: Document, options: ApplyOptions) -> Result<Applied> {
         let named_connections: Vec<String> = document.connections.keys().cloned().collect();
         let named_policies: Vec<String> = document.policies.keys().cloned().collect();

@@ -44,6 +44,8 @@ pub async fn act(visit: &Visit) -> Acted {
         other => other,
     };
     if visit.button() == "replay" {
+        let seen = old.map(|old| (old.id, old.version));
+        visit.house.check_edited_policy(&visit.caller, &document, seen).await.map_err(in_source)?;
         return Next::below(replay::run(visit, document).await.map_err(in_source)?);
     }
     let options = ApplyOptions { dry_run: visit.button() == "check", ..ApplyOptions::default() };
