@@ -1,48 +1,47 @@
 //! Points out the patterns that look misspelt.
 
 use crate::catalog::OfferKind;
-use crate::database::rows::policy_rule;
 use crate::ids::EnvironmentId;
-use crate::policy::{Rule, RuleSpec};
+use crate::policy::Rule;
 use crate::snapshot::Snapshot;
 
 /// What people write after a connection's name in place of the slash.
 const WRONG_SEPARATORS: [char; 5] = ['.', ':', '_', '-', '\\'];
 
 impl Snapshot {
-    /// Of these policies of the environment.
+    /// Of these policies of the environment. Nothing can be told while a server has yet to list its tools.
     pub(super) fn notes_on_rules(&self, environment: EnvironmentId, policies: &[String]) -> Vec<String> {
-        let mut notes = self.idle_rules(environment, policies);
-        for policy in self.policies.all.values() {
-            let name = &policy.row.name;
-            if policy.row.environment_id == Some(environment) && policies.contains(name) {
-                notes.extend(policy.rules.iter().filter_map(|rule| self.missing_slash(environment, name, rule)));
-            }
+        let mut connections = self.catalog.connections_in(environment).peekable();
+        if connections.peek().is_none() || connections.any(|it| self.catalog.tools_of(&it.row).next().is_none()) {
+            return Vec::new();
         }
-        notes
+        let tools: Vec<_> = self.catalog.tools_in(environment).map(|tool| tool.facts()).collect();
+        let named = self
+            .policies
+            .all
+            .values()
+            .filter(|policy| policy.row.environment_id == Some(environment) && policies.contains(&policy.row.name));
+        let idle = named.flat_map(|policy| policy.rules_of_kind(OfferKind::Tool)).filter(|it| it.misses_all(&tools));
+        let note = |rule: &Rule| {
+            let advice = match rule.is_specific() {
+                true => "`gatehouse tool list` has their names".into(),
+                false => format!("did you mean {}?", self.with_its_slash(environment, rule)?),
+            };
+            Some(format!("\"{}\" matches no tool; {advice}", rule.label))
+        };
+        idle.filter_map(note).collect()
     }
 
     /// A bare wildcard that matches nothing may be meant for tools yet to come, but hardly one like `helpdesk.get_*`,
     /// which begins with a connection's name.
-    fn missing_slash(&self, environment: EnvironmentId, policy: &str, rule: &policy_rule::Model) -> Option<String> {
-        let spec = &rule.spec.0;
-        let pattern = spec.tool.strip_prefix("tool:").unwrap_or(&spec.tool);
-        let is_bare_wildcard = pattern.contains(['*', '?', '[']) && !pattern.contains('/') && !pattern.contains("__");
-        if rule.action.kind() != Some(OfferKind::Tool) || !is_bare_wildcard {
-            return None;
-        }
+    fn with_its_slash(&self, environment: EnvironmentId, rule: &Rule) -> Option<String> {
+        let pattern = &self.policies.rules.get(&rule.id)?.spec.tool;
         let (connection, rest) = self
             .catalog
             .connections_in(environment)
-            .filter(|connection| self.catalog.tools_of(&connection.row).next().is_some())
             .filter_map(|connection| Some((&connection.row.name, pattern.strip_prefix(connection.row.name.as_str())?)))
             .filter(|(_, rest)| !rest.starts_with(char::is_alphanumeric))
             .min_by_key(|(_, rest)| rest.len())?;
-        let on_any_connection = RuleSpec { tool: format!("*/{pattern}"), ..spec.clone() };
-        let compiled = Rule::compile_for(OfferKind::Tool, rule.id, policy, &on_any_connection).ok()?;
-        let (effect, tool) = (spec.effect, rest.trim_start_matches(WRONG_SEPARATORS));
-        compiled
-            .misses_all(self.catalog.tools_in(environment).map(|tool| tool.facts()))
-            .then(|| format!("\"{policy}: {effect} {pattern}\" matches no tool; did you mean {connection}/{tool}?"))
+        Some(format!("{connection}/{}", rest.trim_start_matches(WRONG_SEPARATORS)))
     }
 }

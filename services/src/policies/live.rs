@@ -73,21 +73,6 @@ impl Policies {
 }
 
 impl Snapshot {
-    /// Words for each rule of these policies of the environment that looks misspelt. Nothing can be told of that
-    /// while a server has yet to list its tools.
-    pub(crate) fn idle_rules(&self, environment: EnvironmentId, policies: &[String]) -> Vec<String> {
-        let mut connections = self.catalog.connections_in(environment).peekable();
-        if connections.peek().is_none() || connections.any(|it| self.catalog.tools_of(&it.row).next().is_none()) {
-            return Vec::new();
-        }
-        let tools: Vec<_> = self.catalog.tools_in(environment).map(|tool| tool.facts()).collect();
-        let is_named = |it: &&LivePolicy| it.row.environment_id == Some(environment) && policies.contains(&it.row.name);
-        let rules = self.policies.all.values().filter(is_named).flat_map(|policy| &policy.compiled);
-        let idle = rules.filter(|(kind, rule)| *kind == OfferKind::Tool && rule.misses_all(tools.iter().copied()));
-        idle.map(|(_, rule)| format!("\"{}\" matches no tool; `gatehouse tool list` has their names", rule.label))
-            .collect()
-    }
-
     /// A template falls under the rules for resources.
     pub(crate) fn rules_for(&self, kind: OfferKind, environment: EnvironmentId, facts: ToolFacts) -> ToolRules {
         let (policies, name) = (&self.policies, self.environment_name(environment));
@@ -103,6 +88,10 @@ impl Snapshot {
 }
 
 impl LivePolicy {
+    pub(crate) fn rules_of_kind(&self, kind: OfferKind) -> impl Iterator<Item = &Rule> {
+        self.compiled.iter().filter(move |(own, _)| *own == kind).map(|(_, rule)| rule)
+    }
+
     fn compile(&self) -> Result<Vec<(OfferKind, Rule)>> {
         let enforced = self.rules.iter().filter_map(|rule| Some((rule.action.kind()?, rule)));
         enforced.map(|(kind, rule)| Ok((kind, Rule::compile_for(kind, rule.id, &self.row.name, &rule.spec)?))).collect()
@@ -131,7 +120,7 @@ impl LivePolicy {
             environment: self.row.environment_id,
             bindings,
             place,
-            rules: self.compiled.iter().filter(|(own, _)| *own == kind).map(|(_, rule)| rule.clone()).collect(),
+            rules: self.rules_of_kind(kind).cloned().collect(),
         };
         let for_callers = (self.bindings.is_empty() || !callers.is_empty()).then(|| placed(callers, None));
         places.into_iter().map(|place| placed(Vec::new(), Some(place))).chain(for_callers).collect()

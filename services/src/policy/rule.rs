@@ -99,9 +99,13 @@ impl Rule {
         })
     }
 
-    /// Whether it names a connection or a tool, and none of these.
-    pub fn misses_all<'t>(&self, mut tools: impl Iterator<Item = ToolFacts<'t>>) -> bool {
-        self.tests.pattern.is_specific() && tools.all(|tool| self.tests.pattern.names(&tool).is_none())
+    /// Whether its pattern names a connection or a tool.
+    pub fn is_specific(&self) -> bool {
+        self.tests.pattern.is_specific()
+    }
+
+    pub fn misses_all(&self, tools: &[ToolFacts]) -> bool {
+        tools.iter().all(|tool| self.tests.pattern.names(tool).is_none())
     }
 
     pub(super) fn covers(&self, tool: &ToolFacts) -> Option<Naming> {
