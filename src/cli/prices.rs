@@ -18,6 +18,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("price").args(["per_call", "input"]).required(true))]
 pub struct Set {
     /// A tool as connection/tool, or a model's exact name
     name: String,
@@ -25,10 +26,10 @@ pub struct Set {
     #[arg(long, value_name = "USD", conflicts_with_all = ["input", "output", "cache_read", "cache_write"])]
     per_call: Option<Money>,
     /// For a million input tokens
-    #[arg(long, value_name = "USD", value_parser = per_thousand, required_unless_present = "per_call")]
+    #[arg(long, value_name = "USD", value_parser = per_thousand, requires = "output")]
     input: Option<Money>,
     /// For a million output tokens
-    #[arg(long, value_name = "USD", value_parser = per_thousand, required_unless_present = "per_call")]
+    #[arg(long, value_name = "USD", value_parser = per_thousand)]
     output: Option<Money>,
     /// For a million tokens read from the cache [default: as input]
     #[arg(long, value_name = "USD", value_parser = per_thousand)]
@@ -55,6 +56,7 @@ impl Command {
                     ("1M INPUT", "input"),
                     ("1M OUTPUT", "output"),
                     ("FROM", "from"),
+                    ("UNTIL", "until"),
                     ("ACTIVE", "active"),
                     ("ID", "id"),
                 ];
@@ -80,7 +82,16 @@ impl Set {
             "effective_from": self.from,
         });
         let price = client.post("/pricing", &terms).await?;
-        say!("{} has this price from {}.", self.name, price.at("effective_from"))
+        let (name, from) = (name_of(&price), moment(&price, "effective_from").unwrap_or_default());
+        match moment(&price, "effective_until") {
+            Some(until) => say!("{name} has this price from {from}, but only until {until}, when another takes over.")?,
+            None => say!("{name} has this price from {from}.")?,
+        }
+        let is_it = |tool: &Json| format!("{}/{}", tool.at("connection").text("name"), tool.text("name")) == name;
+        if is_tool && !client.all("/tools", &[]).await?.iter().any(is_it) {
+            say!("note: no tool has this name yet; `gatehouse tool list` has their names")?;
+        }
+        Ok(())
     }
 }
 
@@ -108,6 +119,10 @@ fn name_of(price: &Json) -> String {
     price.text("tool") + &price.text("model_name")
 }
 
+fn moment(price: &Json, field: &str) -> Option<String> {
+    price.at(field).read::<String>().map(|moment| format!("{moment:.19}Z"))
+}
+
 fn table_row(price: &Json) -> Result<Json> {
     let per_million = |field: &str| price.at(field).read::<Money>().map(|cost| Money(cost.0.saturating_mul(1000)));
     let row = json!({
@@ -115,7 +130,8 @@ fn table_row(price: &Json) -> Result<Json> {
         "call": price.text("cost_per_call"),
         "input": per_million("input_cost_per_1k"),
         "output": per_million("output_cost_per_1k"),
-        "from": price.text("effective_from"),
+        "from": moment(price, "effective_from"),
+        "until": moment(price, "effective_until"),
         "active": price.text("is_active"),
         "id": price.text("id"),
     });

@@ -19,6 +19,7 @@ const RATES: [(&str, &str); 4] = [
     ("Cache read", "cache_read_cost_per_1k"),
     ("Cache write", "cache_write_cost_per_1k"),
 ];
+const SUPERSEDED: Status = Status { word: "Superseded", glyph: Glyph::Close, tone: Tone::Neutral };
 
 pub async fn act(visit: Visit) -> Acted {
     match visit.verb() {
@@ -81,7 +82,10 @@ pub async fn show(visit: Visit) -> Result {
     ];
     let own = prices.iter().map(|price| {
         let ([input, output, ..], terms) = (rates(price), &price.terms);
-        let state = badge(statuses::switched(terms.is_active, false));
+        let state = badge(match price.effective_until {
+            Some(until) if until <= Time::now().max(terms.effective_from) => SUPERSEDED,
+            _ => statuses::switched(terms.is_active, false),
+        });
         Row::opening(
             &visit,
             price.id,

@@ -54,6 +54,8 @@ pub struct Price {
     pub created_at: Time,
     pub updated_at: Time,
     pub currency: &'static str,
+    /// When the next active price of the same model or tool takes over.
+    pub effective_until: Option<Time>,
     #[serde(flatten)]
     pub terms: PriceTerms,
 }
@@ -99,12 +101,18 @@ impl Resource for Price {
         Facets { name: Some(row.terms.name()), is_active: Some(row.terms.is_active), ..Facets::default() }
     }
 
-    fn view(row: &Model, _: &Snapshot) -> Self {
+    fn view(row: &Model, snapshot: &Snapshot) -> Self {
+        let is_later = |other: &&Model| {
+            (&other.terms.model_name, &other.terms.tool) == (&row.terms.model_name, &row.terms.tool)
+                && (other.terms.effective_from, other.id) > (row.terms.effective_from, row.id)
+        };
+        let later = snapshot.prices.values().filter(|other| other.terms.is_active).filter(is_later);
         Self {
             id: row.id,
             created_at: row.created_at,
             updated_at: row.updated_at,
             currency: CURRENCY,
+            effective_until: later.map(|other| other.terms.effective_from).min(),
             terms: row.terms.0.clone(),
         }
     }
@@ -145,6 +153,19 @@ impl Editable for Price {
         overwrite(&mut terms.provider, input.provider);
         overwrite(&mut terms.is_active, input.is_active);
         overwrite(&mut terms.effective_from, input.effective_from);
+        let tool_called = |name: &String| {
+            let mut tools = change.before.catalog.tools.values().filter(|tool| tool.is_tool());
+            tools.find(|tool| *tool.full_name == **name || tool.row.exposed_name == *name)
+        };
+        // Without a prefix, a tool may well have the name of the model that it asks.
+        let is_mistaken = |name: &&String| name.contains('/') || name.contains("__");
+        if let Some(tool) = terms.model_name.as_ref().filter(is_mistaken).and_then(tool_called) {
+            return Err(Error::invalid(
+                "model_name",
+                format!("{} is a tool, which is priced by the call", tool.full_name),
+            ));
+        }
+        terms.tool = terms.tool.map(|name| tool_called(&name).map_or(name, |tool| tool.full_name.to_string()));
         check(&terms)?;
         let (id, created_at) = existing.map_or((PriceId::generate(), now), |row| (row.id, row.created_at));
         if existing.is_none_or(|row| *row.terms != terms) {

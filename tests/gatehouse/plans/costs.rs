@@ -158,7 +158,12 @@ async fn prices_are_set_listed_and_removed_from_the_command_line() {
     price("set acme/small --input 0.137 --output 2 --cache-read 0.01 --from 2027-02-01").await.ok();
     assert_contains(&price("set small --input 1").await.error(), "--output");
     assert_contains(&price("set small --input 0.0000001 --output 1").await.error(), "six decimals");
-    assert_contains(&price("set echo --per-call 1").await.error(), "connection/tool");
+    assert_contains(&price("set nothing --per-call 1").await.error(), "connection/tool");
+    assert_contains(&price("set crm/echo").await.error(), "--per-call");
+    assert_contains(&price("set crm/echo --input 1 --output 1").await.error(), "priced by the call");
+    assert_contains(&price("set crm__echo --per-call 9 --from 2020-01-01").await.ok(), "but only until");
+    assert_contains(&price("set crm/ecko --per-call 1").await.ok(), "no tool has this name");
+    price("remove crm/ecko").await.ok();
 
     house.agent("bot").await.call("crm__echo", "{}").await.text();
     assert_eq!(house.admin().get("/costs").await.expect(200)["total_cost"], 0.25);
