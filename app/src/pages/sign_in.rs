@@ -1,7 +1,6 @@
 //! Signing in, by password, through the identity provider or by a one-time link, and signing out.
 
 use axum::extract::Path;
-use axum::http::Uri;
 use axum::response::{IntoResponse, Redirect, Response};
 use gatehouse_services::oauth::Callback;
 use gatehouse_services::{Error, Gatehouse};
@@ -55,16 +54,18 @@ pub async fn with_password(
 }
 
 /// Only the button uses the link up, since chat programs open a link to preview it.
-pub async fn show_link(visitor: Visitor, uri: Uri) -> Response {
-    // As it was sent: decoded, it could lead the form to another page.
-    let action = uri.path().to_owned();
+pub async fn show_link(visitor: Visitor, Path(token): Path<String>) -> Result {
+    if let Err(error) = visitor.house.check_sign_in_link(&token).await {
+        return Ok(page(visitor, Onward::default(), String::new(), &Fault::of(error)?));
+    }
+    let action = format!("/sign-in/{token}");
     let card = render(view! {
         <Card title="Sign in">
             <p>"This link signs you in once."</p>
             <Form action token=visitor.token><button class="primary">"Sign in"</button></Form>
         </Card>
     });
-    card.into_response()
+    Ok(card.into_response())
 }
 
 pub async fn with_link(visitor: Visitor, Path(token): Path<String>, _: Posted<NoFields>) -> Result {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sea_orm::sea_query::OnConflict;
-use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter};
+use sea_orm::{ColumnTrait, Condition, EntityTrait, IntoActiveModel, QueryFilter};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -63,15 +63,16 @@ impl Gatehouse {
         Ok(format!("{}/sign-in/{}", self.settings.public_url, token.expose_secret()).into())
     }
 
+    /// Refuses as `redeem_sign_in_link` would, and spends nothing.
+    pub async fn check_sign_in_link(&self, token: &str) -> Result<()> {
+        let link = sign_in_link::Entity::find().filter(is_good_link(token)).one(&self.database.reader).await?;
+        link.map(drop).ok_or_else(spent_link)
+    }
+
     pub async fn redeem_sign_in_link(&self, token: &str) -> Result<Caller> {
-        let link = sign_in_link::Entity::delete_many()
-            .filter(sign_in_link::Column::Digest.eq(digest(token)))
-            .filter(sign_in_link::Column::ExpiresAt.gt(Time::now()))
-            .exec_with_returning(&self.database.writer)
-            .await?;
-        let spent =
-            || Error::Unauthenticated("this link is used or expired; `gatehouse login-link` prints a new one".into());
-        Ok(Caller::of_user(&self.user_row(link.first().ok_or_else(spent)?.user_id).await?, None))
+        let link = sign_in_link::Entity::delete_many().filter(is_good_link(token));
+        let link = link.exec_with_returning(&self.database.writer).await?;
+        Ok(Caller::of_user(&self.user_row(link.first().ok_or_else(spent_link)?.user_id).await?, None))
     }
 
     /// Records that a user who has just proved themselves signed in, and gives what their session should hold.
@@ -98,6 +99,16 @@ impl Gatehouse {
         sign_in_link::Entity::delete_many().filter(sign_in_link::Column::ExpiresAt.lt(now)).exec(writer).await?;
         Ok(())
     }
+}
+
+fn is_good_link(token: &str) -> Condition {
+    Condition::all()
+        .add(sign_in_link::Column::Digest.eq(digest(token)))
+        .add(sign_in_link::Column::ExpiresAt.gt(Time::now()))
+}
+
+fn spent_link() -> Error {
+    Error::Unauthenticated("this link is used or expired; `gatehouse login-link` prints a new one".into())
 }
 
 /// Keeps only a digest of each session's id, so a copy of the database signs nobody in.

@@ -142,14 +142,19 @@ impl Gatehouse {
         change.commit().await.map(drop)
     }
 
-    /// Each rule of the environment that can set aside one of the organization's, in words.
-    pub async fn overrides(
+    /// What `apply` would say of the policy: the overrides that it takes part in, and its patterns that look misspelt.
+    pub async fn notes_on_policy(
         &self,
         caller: &Caller,
         organization: OrganizationId,
         environment: EnvironmentId,
+        name: &str,
     ) -> Result<Vec<String>> {
-        Ok(overrides(&*self.authorize(caller, organization, Right::ReadConfiguration).await?, environment))
+        let snapshot = self.authorize(caller, organization, Right::ReadConfiguration).await?;
+        let mut notes = overrides(&snapshot, environment);
+        notes.retain(|words| words.contains(&format!("\"{name}: ")));
+        notes.extend(snapshot.notes_on_rules(environment, &[name.into()]));
+        Ok(notes)
     }
 }
 

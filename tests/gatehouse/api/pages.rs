@@ -367,6 +367,7 @@ async fn a_sign_in_link_survives_a_preview_and_its_button_works_once() {
     let pressed = Browser::arriving(&house.anonymous(), &link).await.press(&link).await;
     with_cookies(&house.anonymous(), &pressed).get("//account").await.expect(200);
     assert_contains(&preview.press(&link).await.body, "used or expired");
+    assert_contains(&house.anonymous().get(&format!("/{link}")).await.body, "used or expired");
 }
 
 #[tokio::test]
@@ -517,4 +518,16 @@ impl Browser {
         let request = self.http.request(method, &format!("/{address}"));
         Reply::to(request.header("content-type", "application/x-www-form-urlencoded").body(form)).await
     }
+}
+
+#[tokio::test]
+async fn a_saved_policy_shows_its_misspelt_pattern() {
+    let crm = Fixture::http().await;
+    let house = TestHouse::serving(&crm).await;
+    house.apply("policies: {guard: {deny: ['crm.ech*']}}").await;
+    let id = house.admin().id_of("/policies", "guard").await;
+
+    let page = Browser::signed_in(&house, &house.admin()).await.http.get(&format!("//policies?open={id}")).await;
+
+    assert_contains(&page.body, "did you mean crm/ech*?");
 }

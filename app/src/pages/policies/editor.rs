@@ -66,7 +66,7 @@ pub fn create(visit: &Visit) -> AnyView {
     visit.panel("New policy", views![finish(visit, form, TEMPLATE)])
 }
 
-pub async fn panel(visit: &Visit, policy: &Policy, overrides: &[String]) -> Result<AnyView> {
+pub async fn panel(visit: &Visit, policy: &Policy) -> Result<AnyView> {
     let environment = policy.environment.as_ref().map_or(visit.environment()?.id.0, |environment| environment.id);
     let stored = visit.house.export(&visit.caller, visit.organization()?, Some(&environment.to_string())).await?;
     let spec = spec_in(&stored, policy).cloned().unwrap_or_default();
@@ -75,7 +75,8 @@ pub async fn panel(visit: &Visit, policy: &Policy, overrides: &[String]) -> Resu
         .text("Covers", covered(&spec))
         .text("Holds in", scope(policy).to_owned())
         .with("Changed", (moment(policy.updated_at), format!(", version {}", policy.version)).into_any());
-    let its_own = overrides.iter().filter(|words| words.contains(&format!("\"{}: ", policy.name)));
+    let notes =
+        visit.house.notes_on_policy(&visit.caller, visit.organization()?, environment.into(), &policy.name).await?;
     let editor = match visit.may(Right::ReadAudit) {
         true => finish(visit, visit.form("policy.edit").hidden("version", policy.version), &source),
         false => listing(&source),
@@ -86,7 +87,7 @@ pub async fn panel(visit: &Visit, policy: &Policy, overrides: &[String]) -> Resu
     Ok(visit.panel(
         &policy.name,
         views![
-            its_own.map(|words| notice(Tone::Warning, format!("{words}."))).collect_view(),
+            notes.iter().map(|words| notice(Tone::Warning, words.clone())).collect_view(),
             facts.show(),
             editor,
             delete

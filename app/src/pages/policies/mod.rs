@@ -50,10 +50,9 @@ pub async fn show(visit: Visit) -> Result {
     policies.retain(|policy| policy.environment.as_ref().is_none_or(|environment| environment.id == here.0));
     policies.sort_by(|one, other| one.name.cmp(&other.name));
     let stored = visit.house.export(&visit.caller, visit.organization()?, Some(&here.to_string())).await?;
-    let overrides = visit.house.overrides(&visit.caller, visit.organization()?, here).await?;
     let may_edit = visit.may(Right::ChangeConfiguration);
     let panel = match (visit.open::<Policy>().await?, visit.query.raw("new")) {
-        (Some(policy), _) => Some(editor::panel(&visit, &policy, &overrides).await?),
+        (Some(policy), _) => Some(editor::panel(&visit, &policy).await?),
         (_, "policy") if may_edit => Some(editor::create(&visit)),
         (_, "question") if visit.may(Right::Explain) => Some(question(&visit).await?),
         _ => None,
