@@ -59,7 +59,7 @@ test("new entries appear by themselves, but not under an open one", async (t) =>
 test("the chain verifies on the page, and its export does offline", async (t) => {
   const page = await dashboard.asSuperuser(t);
   await page.goto("/audit");
-  await follow(page.getByRole("link", { name: "Chain sealed" }));
+  await follow(page.getByRole("link", { name: "Verify the chain" }));
   await submit(page, "Sign a checkpoint");
   const checkpoint = JSON.parse(await page.locator(".boxed code").textContent());
   const verify = async (given) => {

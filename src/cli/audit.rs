@@ -13,7 +13,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::client::lines_of;
-use super::output::{Json, Listing, progress_bar};
+use super::output::{Json, Listing, counted, progress_bar};
 use super::{Client, Target, say};
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(500);
@@ -174,9 +174,10 @@ impl Verify {
             flaws.iter().try_for_each(|flaw| say!("{}", flaw.message))?;
             say!("The chain is BROKEN.")?;
         } else if is_anchored {
-            say!(
-                "The chain is intact: {entries} entries and {checkpoints} trusted checkpoints. The last {unsigned_entries} entries are unsigned."
-            )?;
+            let (entries, unsigned) =
+                (counted(entries, "entry", "entries"), counted(unsigned_entries, "entry is", "entries are"));
+            let checkpoints = counted(checkpoints, "trusted checkpoint", "trusted checkpoints");
+            say!("The chain is intact: {entries} and {checkpoints}. At its end, {unsigned} unsigned.")?;
             if *unsigned_entries > 0 && self.file.is_none() {
                 say!("Gatehouse signs each minute, and `gatehouse audit checkpoint` signs now.")?;
             }

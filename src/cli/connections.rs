@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use reqwest::Method;
 use serde_json::json;
 
-use super::output::{Json, Listing};
+use super::output::{Json, Listing, counted};
 use super::{Client, say};
 
 #[derive(clap::Subcommand)]
@@ -155,7 +155,7 @@ async fn test(client: &Client, path: &str) -> Result<Json> {
 pub fn print_health(report: &Json) -> Result<()> {
     let name = report.at("name");
     match (report.text("status").as_str(), report.at("problem").read::<String>()) {
-        ("ok", _) => say!("{name} is up, with {} tools", report.at("tool_count"))?,
+        ("ok", _) => say!("{name} is up, with {}", counted(report.at("tool_count"), "tool", "tools"))?,
         (_, Some(problem)) => say!("{name} {problem}").and_then(|()| print_log(report))?,
         (_, None) => say!("{name} is still starting; `gatehouse connection list` shows when it is up")?,
     }

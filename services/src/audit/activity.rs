@@ -16,6 +16,7 @@ use crate::time::Time;
 use crate::{Gatehouse, Result};
 
 const BARS: i64 = 48;
+const MILLISECOND: i64 = 1000;
 const MAX_IN_BARS: usize = 50_000;
 /// Of the whole chain in the period, whatever the filter.
 const MAX_DENIALS: usize = 500_000;
@@ -85,8 +86,10 @@ impl Gatehouse {
         (from, to): (Time, Time),
         found: Option<Vec<i64>>,
     ) -> Result<Histogram> {
-        let width = (to.0 - from.0).max(0) / BARS + 1;
-        let edge = |index| Time(from.0 + index * width);
+        // On whole milliseconds, which is all that a browser's field for a time can hold.
+        let first = from.0.div_euclid(MILLISECOND);
+        let width = (to.0 / MILLISECOND - first).max(0) / BARS + 1;
+        let edge = |index| Time((first + index * width) * MILLISECOND);
         let end = to.after(Duration::from_micros(1));
         let edges: Vec<_> = (0..=BARS).map(|index| edge(index).min(end).max(from)).collect();
         let starts = self.first_sequences_since(head, &edges).await?;

@@ -199,6 +199,9 @@ impl Gatehouse {
     }
 
     pub(super) async fn matching(&self, head: &audit_head::Model, filter: AuditFilter) -> Result<Selection> {
+        if filter.ts_from.zip(filter.ts_to).is_some_and(|(from, to)| from > to) {
+            return Err(Error::invalid("ts_from", "the period begins after its end"));
+        }
         let mut matching = Selection::whole(head).before(filter.before);
         matching.first = filter.after.map_or(1, |after| Ord::max(after, 0).saturating_add(1));
         if let Some(from) = filter.ts_from {

@@ -188,7 +188,10 @@ impl Verifier {
         } else if sequence > head {
             (FlawKind::CutOff, format!("lies beyond entry {head}: the tail was cut off"))
         } else if sequence < head || checkpoint.hash != self.hash {
-            (FlawKind::CheckpointMismatch, "signs another history: the chain was rebuilt".into())
+            (
+                FlawKind::CheckpointMismatch,
+                "signs another history: the chain was rebuilt, or has lost that entry".into(),
+            )
         } else {
             if is_trusted.is_some() && sequence > self.signed_through {
                 self.report.checkpoints += 1;

@@ -99,7 +99,11 @@ impl Walk {
     }
 
     fn note_forged_index(&mut self, first: i64) {
-        let message = format!("the index does not match the entries from {first} on, so filters may hide some");
+        let message = format!(
+            "the index does not match the entries from {} on, so filters may hide some; empty the table \
+             audit_postings, and it is built anew",
+            first.max(1)
+        );
         self.verifier.flaw(first, FlawKind::IndexMismatch, message);
     }
 

@@ -23,12 +23,16 @@ pub async fn act(visit: Visit) -> Acted {
 
 fn status(state: &ChainState) -> Status {
     match state.is_sealed {
-        true => Status { word: "Chain sealed", glyph: Glyph::Shield, tone: Tone::Good },
+        true => Status { word: "Sealed", glyph: Glyph::Shield, tone: Tone::Good },
         false => Status { word: "Seal broken", glyph: Glyph::Alert, tone: Tone::Bad },
     }
 }
 
+/// A good seal says nothing of the entries under it, so it earns no badge here.
 pub fn summary(visit: &Visit, state: &ChainState) -> AnyView {
+    if state.is_sealed {
+        return button_link(visit.creating("check"), "Verify the chain");
+    }
     view! { <a class="button" href=String::from(visit.creating("check"))>{badge(status(state))}</a> }.into_any()
 }
 
