@@ -19,7 +19,6 @@ test("the link printed at the start signs in, once", async (t) => {
   assert.deepEqual({ httpOnly, sameSite, secure }, { httpOnly: true, sameSite: "Lax", secure: false });
 
   const late = await dashboard.visit(t, firstLink);
-  await submit(late, "Sign in");
   assert.match(await late.getByRole("alert").innerText(), /used or expired/);
   assert.equal(await session(late), undefined);
 });
