@@ -108,10 +108,8 @@ async fn remove(client: &Client, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Vendors quote a million tokens, and the API counts by the thousand.
 fn per_thousand(per_million: &str) -> Result<Money, &'static str> {
-    let Money(billionths) = per_million.parse::<Money>()?;
-    if billionths % 1000 == 0 { Ok(Money(billionths / 1000)) } else { Err("may have at most six decimals") }
+    per_million.parse::<Money>()?.for_a_thousandth()
 }
 
 /// A price has one of the two.

@@ -31,9 +31,9 @@ pub async fn act(visit: Visit) -> Acted {
 
 async fn save(visit: &Visit) -> Acted {
     let sent = &visit.sent;
-    let [input, output, cache_read, cache_write] = RATES.map(|(_, name)| match sent.dollars::<Money>(name)? {
-        Some(price) if price.0 % THOUSAND != 0 => Err(Error::invalid(name, "this may have at most six decimals")),
-        price => Ok(price.map(|price| Money(price.0 / THOUSAND))),
+    let [input, output, cache_read, cache_write] = RATES.map(|(_, name)| {
+        let price = sent.dollars::<Money>(name)?.map(Money::for_a_thousandth).transpose();
+        price.map_err(|problem| Error::invalid(name, format!("this {problem}")))
     });
     let day = sent.parsed::<jiff::civil::DateTime>("effective_from", "a date such as 2027-01-31")?;
     let from = day.map(|day| Offset::UTC.to_timestamp(day).map_err(|cause| Error::invalid("effective_from", cause)));

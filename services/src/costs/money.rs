@@ -27,6 +27,11 @@ impl Money {
         Self(cost.try_into().unwrap_or(i64::MAX))
     }
 
+    /// Vendors quote a million tokens, and prices are kept by the thousand.
+    pub fn for_a_thousandth(self) -> Result<Self, &'static str> {
+        if self.0 % 1000 == 0 { Ok(Self(self.0 / 1000)) } else { Err("may have at most six decimals") }
+    }
+
     pub(super) fn times(self, factor: i64) -> Self {
         Self(self.0.saturating_mul(factor))
     }

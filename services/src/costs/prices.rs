@@ -184,12 +184,7 @@ impl Editable for Price {
 }
 
 fn per_thousand(field: &str, per_million: Option<Money>) -> Result<Option<Money>> {
-    match per_million {
-        Some(Money(billionths)) if billionths % 1000 != 0 => {
-            Err(Error::invalid(field, "may have at most six decimals"))
-        }
-        price => Ok(price.map(|price| Money(price.0 / 1000))),
-    }
+    per_million.map(Money::for_a_thousandth).transpose().map_err(|problem| Error::invalid(field, problem))
 }
 
 fn check(terms: &PriceTerms) -> Result<()> {
