@@ -3,10 +3,12 @@
 mod accounts;
 mod audit;
 mod bad_input;
+mod browser;
 mod builtin;
 mod calls;
 mod connections;
 mod credentials;
+mod forms;
 mod master_key;
 mod objects;
 mod pages;
@@ -15,7 +17,7 @@ mod routes;
 mod secrets;
 mod walk;
 
-pub use pages::Browser;
+pub use browser::Browser;
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -4,7 +4,7 @@ use std::fs;
 
 use reqwest::Method;
 
-use super::pages::Browser;
+use super::Browser;
 use super::routes::cases;
 use super::*;
 
